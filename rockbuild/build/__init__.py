@@ -1,0 +1,1 @@
+"""Running one step: the sandbox, build systems, jobserver and compiler caches."""

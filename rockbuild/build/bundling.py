@@ -1,0 +1,149 @@
+"""Making a component's ELF files load from any folder: relative run paths, and system libraries brought along."""
+
+import os
+import posixpath
+import shutil
+from functools import cached_property
+
+from rockbuild.build import host
+from rockbuild.build.buildroot import LIBRARY_FOLDER
+from rockbuild.build.context import Context
+from rockbuild.build.elf import (
+    DEBUG_SUFFIX,
+    DamagedElf,
+    Elf,
+    find_library,
+    is_host_elf,
+    is_relative,
+    newest,
+    read_elf,
+)
+from rockbuild.model.errors import RockbuildError
+from rockbuild.model.toolchains import build_root_spec
+from rockbuild.plan.steps import PREFIX, Step, root_packages
+from rockbuild.store.tree import Entry, Tree, resolve
+
+SYSDEPS = "lib/rocm_sysdeps"
+
+
+class Bundler:
+    def __init__(self, context: Context, step: Step, mounted: Tree) -> None:
+        self._context = context
+        self._store = context.store
+        self._step = step
+        self._from_host = step.compiles and not context.sandboxed
+        # Bundled libraries are not borrowed: a build-only dependency's would be absent from the finished tree.
+        self._mounted = {path: entry for path, entry in mounted.items() if not path.startswith(SYSDEPS + "/")}
+
+    def finish(self, installed: Tree) -> tuple[Tree, str | None]:
+        """The tree with its ELF files settled, and the newest glibc that they need."""
+        tree = dict(installed)
+        visible = self._mounted | installed
+        folders: dict[str, str] = {}
+        for path in sorted(visible, key=lambda path: (path in installed, -len(path), path)):
+            if ".so" in path:
+                folders[posixpath.basename(path)] = posixpath.dirname(path)
+
+        pending: dict[str, str | None] = {
+            path: None
+            for path, entry in sorted(tree.items())
+            if entry.is_file and not path.endswith(DEBUG_SUFFIX) and is_host_elf(self._store.path_of(entry))
+        }
+        floors = []
+        while pending:
+            self._context.supervisor.check()
+            path, soname = pending.popitem()
+            elf = self._read(path, tree[path])
+            floors.append(elf.glibc)
+            run_path = [_relative(entry, path) for entry in elf.run_path if is_relative(entry) or _in_prefix(entry)]
+            renamed = {}
+            for name in elf.needed:
+                if name in build_root_spec().host_libraries or find_library(visible, path, run_path, name):
+                    continue
+                folder = folders.get(name)
+                if folder is None:
+                    folder, renamed[name] = f"{SYSDEPS}/lib", self._private_name(name)
+                    if (bundled := f"{folder}/{renamed[name]}") not in tree:
+                        tree[bundled], licences = self._system_library(name, path)
+                        tree |= licences
+                        pending[bundled] = renamed[name]
+                run_path.append(_origin_path(folder, path))
+            tree[path] = self._edited(path, tree[path], elf, soname, renamed, tuple(dict.fromkeys(run_path)))
+        return tree, newest(floors)
+
+    def _read(self, path: str, entry: Entry) -> Elf:
+        try:
+            return read_elf(self._store.path_of(entry))
+        except DamagedElf as error:
+            hint = "look for a step of its build that edits the file after linking"
+            message = f"{self._step.name} installs a damaged ELF file, {path}: {error}"
+            raise RockbuildError("audit", message, hint=hint) from None
+
+    def _private_name(self, name: str) -> str:
+        # The host's copy of a library and the pinned one may both be in a tree, and they differ.
+        return ("librocm_hostdeps_" if self._from_host else "librocm_sysdeps_") + name.removeprefix("lib")
+
+    @cached_property
+    def _packages(self) -> dict[str, Tree]:
+        return self._context.roots.packages(root_packages(self._step) if self._step.compiles else self._step.system_packages)
+
+    def _system_library(self, name: str, user: str) -> tuple[Entry, Tree]:
+        """The library, and its licence text where a pinned package has one."""
+        if self._from_host:
+            for path in (os.path.join(folder, name) for folder in host.library_folders()):
+                if os.path.isfile(path) and is_host_elf(path):
+                    return self._store.add_file(path)._replace(kind="file"), {}
+        else:
+            for package, files in self._packages.items():
+                found = resolve(files, f"{LIBRARY_FOLDER}/{name}")
+                if found and found in files:
+                    licence = files.get(f"usr/share/doc/{package}/copyright")
+                    texts = {f"{SYSDEPS}/share/doc/{package}/copyright": licence} if licence and licence.is_file else {}
+                    return files[found]._replace(kind="file"), texts
+        raise RockbuildError(
+            "audit",
+            f"{user} of {self._step.name} needs {name}, which neither it, its dependencies nor the system provide",
+            hint="install the library with the component, or add its provider to depends or system-packages",
+        )
+
+    @cached_property
+    def _patchelf(self) -> list[str]:
+        own = shutil.which("patchelf", path=self._context.settings.host_path) if self._from_host else None
+        return [own] if own else self._context.roots.command("patchelf", "patchelf")
+
+    def _edited(
+        self, path: str, entry: Entry, elf: Elf, soname: str | None, renamed: dict[str, str], run_path: tuple[str, ...]
+    ) -> Entry:
+        # One kind of edit to a call: patchelf has damaged files when given several.
+        edits = [["--set-soname", soname]] if soname else []
+        if renamed:
+            edits.append([word for pair in renamed.items() for word in ("--replace-needed", *pair)])
+        if run_path != elf.run_path:
+            edits.append(["--set-rpath", ":".join(run_path)] if run_path else ["--remove-rpath"])
+        if not edits:
+            return entry
+        with self._store.scratch() as scratch:
+            self._store.place(entry, f"{scratch}/file")
+            for arguments in edits:
+                result = self._context.supervisor.run([*self._patchelf, *arguments, f"{scratch}/file"], env={})
+                if result.code:
+                    message = f"patchelf failed on {path} of {self._step.name}"
+                    raise RockbuildError("audit", message, details=result.output.splitlines())
+            edited = self._store.add_file(scratch / "file")
+        after = self._read(path, edited)
+        expected = ({renamed.get(name, name) for name in elf.needed}, soname or elf.soname, run_path, elf.glibc)
+        if (set(after.needed), after.soname, after.run_path, after.glibc) != expected:
+            raise RockbuildError("audit", f"patchelf did not make the edits asked of it in {path} of {self._step.name}")
+        return edited
+
+
+def _in_prefix(entry: str) -> bool:
+    return (entry + "/").startswith(PREFIX + "/")
+
+
+def _relative(entry: str, path: str) -> str:
+    return entry if is_relative(entry) else _origin_path(entry[len(PREFIX) + 1 :], path)
+
+
+def _origin_path(folder: str, path: str) -> str:
+    return f"$ORIGIN/{posixpath.relpath('/' + folder, posixpath.dirname('/' + path))}".removesuffix("/.")

@@ -1,0 +1,96 @@
+"""The commands that configure, build and install a CMake project."""
+
+import posixpath
+import re
+import shlex
+from pathlib import Path
+
+from rockbuild.build.room import Room, fixed_path
+from rockbuild.model.errors import UsageError
+from rockbuild.plan.steps import PREFIX, Step
+
+LANGUAGES = ("C", "CXX", "HIP")
+PROGRESS = re.compile(rb"\[(\d+)/(\d+)\] ")
+JOBSERVER_CHATTER = (b"ninja: Jobserver mode detected", b"ninja: warning: Jobserver 'pipe' mode")
+_FOLDER_PLACEHOLDERS = ("prefix", "source", "build")
+
+
+def fill(value: str, step: Step, room: Room) -> str:
+    """Replace our few placeholders. Any other braces, CMake's ${...} included, are the user's text."""
+    known = {name: room.path(name) for name in _FOLDER_PLACEHOLDERS}
+    known |= {"install-prefix": PREFIX, "targets": ";".join(step.targets)}
+    return re.sub(r"(?<!\$)\{([a-z-]+)\}", lambda match: known.get(match[1], match[0]), value)
+
+
+def configure_command(step: Step, room: Room, *, launcher: list[str], links: int) -> list[str]:
+    build = step.build
+    project = posixpath.normpath(f"{room.path('source')}/{build.project_dir}")
+    options = {name: fill(value, step, room) for name, value in step.options.items()}
+    ours = {
+        "CMAKE_INSTALL_PREFIX": posixpath.normpath(f"{PREFIX}/{build.install_dir}"),
+        "CMAKE_PROJECT_TOP_LEVEL_INCLUDES": f"{room.path('tools')}/provider.cmake",
+        "CMAKE_JOB_POOLS": f"rockbuild_link={links}",
+        "CMAKE_JOB_POOL_LINK": "rockbuild_link",
+        **{f"CMAKE_{language}_COMPILER_LAUNCHER": ";".join(launcher) for language in LANGUAGES},
+        **({} if room.sandboxed else {"CMAKE_IGNORE_PREFIX_PATH": PREFIX}),
+    }
+    # A recipe's own CMAKE_CXX_FLAGS is added to ours, not put in their place.
+    for variable, flags in _flags(step, room).items():
+        ours[variable] = " ".join([*(shlex.quote(fill(flag, step, room)) for flag in flags), options.pop(variable, "")])
+    if "CMAKE_PREFIX_PATH" in step.build.options:
+        options["CMAKE_PREFIX_PATH"] += ";" + fill(step.toolchain.options["CMAKE_PREFIX_PATH"], step, room)
+    definitions = [f"-D{name}={_verbatim(value)}" for name, value in (ours | options).items()]
+    return ["cmake", "-G", "Ninja", "--no-warn-unused-cli", "-S", project, "-B", room.path("build"), *definitions]
+
+
+def _verbatim(value: str) -> str:
+    """CMake strips trailing blanks from a -D value, then one pair of single quotes."""
+    return f"'{value}'" if value.startswith("'") or value != value.rstrip() else value
+
+
+def _flags(step: Step, room: Room) -> dict[str, list[str]]:
+    build = step.build
+    common = list(build.flags)
+    if not room.sandboxed:
+        # The sandbox's paths, so that __FILE__ and debug information do not depend on the build folder.
+        common += [f"-ffile-prefix-map={room.path(name)}={fixed_path(name)}" for name in _FOLDER_PLACEHOLDERS]
+    if step.checkout:
+        common.append(f"-fdebug-prefix-map={room.path('source')}={step.checkout}")
+    host = [*build.host_flags, *(["-g"] if step.debug_info else [])]
+    link = [*step.toolchain.link_flags, *build.link_flags]
+    if build.asan:
+        host += ["-fsanitize=address", "-fno-omit-frame-pointer"]
+        link += ["-fsanitize=address", *step.toolchain.asan_link_flags]
+    if build.device_flags and not step.toolchain.offload:
+        message = f'{step.name} has device-flags, but its toolchain "{build.toolchain}" compiles no device code'
+        raise UsageError("bad-value", message, hint='use flags, or toolchain = "hip"')
+    offloaded = [word for flag in host for word in ("-Xarch_host", flag)]
+    offloaded += [word for flag in build.device_flags for word in ("-Xarch_device", flag)]
+    per_language = {"C": host, "CXX": offloaded if step.toolchain.offload else host, "HIP": offloaded}
+    return {
+        **{f"CMAKE_{language}_FLAGS": common + flags for language, flags in per_language.items()},
+        **{f"CMAKE_{kind}_LINKER_FLAGS": link for kind in ("EXE", "SHARED", "MODULE")},
+    }
+
+
+def build_command(fixed_jobs: int | None) -> list[str]:
+    # Any -j makes ninja ignore the jobserver.
+    return ["ninja", *([f"-j{fixed_jobs}"] if fixed_jobs else [])]
+
+
+def install_command() -> list[str]:
+    return ["cmake", "--install", "."]
+
+
+def ninja_jobs(build: Path) -> list[tuple[str, float, float]]:
+    """The jobs of ninja's last run, each with its start and end in seconds from the start of that run."""
+    log = build / ".ninja_log"
+    jobs: dict[tuple[str, str, str], tuple[str, float, float]] = {}
+    latest = 0
+    for line in log.read_text(errors="replace").splitlines() if log.exists() else ():
+        if match := re.fullmatch(r"(\d+)\t(\d+)\t\d+\t(.*)\t(\w+)", line):
+            if int(match[2]) < latest:  # jobs are logged as they end, so time running back starts another run
+                jobs.clear()
+            latest = int(match[2])
+            jobs.setdefault((match[1], match[2], match[4]), (match[3], int(match[1]) / 1000, latest / 1000))
+    return list(jobs.values())

@@ -1,0 +1,205 @@
+"""Configuring, building and installing one CMake component in its room."""
+
+import os
+import shlex
+import shutil
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import IO
+
+from rockbuild.build import cmake, compile_commands, compiler_caches, debuginfo
+from rockbuild.build.context import Context
+from rockbuild.build.diagnosis import Diagnosis
+from rockbuild.build.history import Usage
+from rockbuild.build.jobs import Lease
+from rockbuild.build.relocation import relocated
+from rockbuild.build.room import Room, make_room
+from rockbuild.build.tools import PROVIDER, copy_python_packages
+from rockbuild.build.workspace import Workspace
+from rockbuild.model.digests import digest_json
+from rockbuild.model.errors import RockbuildError
+from rockbuild.model.events import Notice, Phase, Progress
+from rockbuild.model.processes import Exit
+from rockbuild.plan.keys import Document
+from rockbuild.plan.steps import PREFIX, Step, root_packages
+from rockbuild.store.files import empty_folder
+from rockbuild.store.folders import scan
+from rockbuild.store.tree import FOLDER, Tree, subtree
+
+_KILLED_CODES = (-9, 137)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    step: Step
+    document: Document
+    source: Tree  # patched
+    mounted: Tree
+
+
+class Compilation:
+    def __init__(self, context: Context, inputs: Inputs, usage: Usage, log: IO[bytes], *, inspect: bool = False) -> None:
+        """With `inspect`, a build folder whose configure failed is kept as it is."""
+        self._context = context
+        self._step = step = inputs.step
+        self._usage = usage
+        self._log = log
+        self._dependencies: Mapping[str, str] = inputs.document["dependencies"]
+        self.workspace = Workspace(context.store, step, context.settings.work_dir / step.name)
+        usage.resumed = self.workspace.prepare(inputs.document, inputs.source, inputs.mounted, keep_unconfigured=inspect)
+        self.room = self._make_room()
+        self._launcher = compiler_caches.install_launcher(context, step, self.room)
+        self.room.environment.update(compiler_caches.cache_environment(context, step, self.room, self._dependencies))
+
+    def _make_room(self) -> Room:
+        context, step, workspace = self._context, self._step, self.workspace
+        folders = {"source": workspace.source, "build": workspace.build, "install": workspace.install}
+        room = make_room(
+            context.settings,
+            context.roots,
+            context.tools,
+            packages=root_packages(step) if context.sandboxed else None,
+            scratch=workspace.folder,
+            writable=folders | compiler_caches.cache_folders(context),
+            readable={"prefix": workspace.prefix},
+        )
+        shutil.copyfile(PROVIDER, room.folders["tools"] / "provider.cmake")
+        copy_python_packages(step, room.folders["tools"] / "python")
+        components = context.project.release.components
+        others = () if context.settings.against else components.keys() - {step.name, *step.mounts}
+        undeclared = sorted(package for name in others for package in components[name].recipe.cmake_packages)
+        room.environment.update(
+            {
+                "PYTHONPATH": f"{room.path('tools')}/python",
+                "NINJA_STATUS": "[%f/%t] ",
+                "ROCKBUILD_UNDECLARED_PACKAGES": ";".join(undeclared),
+                **{name: cmake.fill(value, step, room) for name, value in step.build.environment.items()},
+            }
+        )
+        return room
+
+    def configure(self, lease: Lease, links: int) -> None:
+        state = self.workspace.state
+        # The number of parallel links is left out: it changes no file, so it is no reason to configure again.
+        digest = digest_json(cmake.configure_command(self._step, self.room, launcher=self._launcher, links=1))
+        if state.configured != digest:
+            self._enter("configure")
+            project = self.workspace.source / self._step.build.project_dir
+            if not (project / "CMakeLists.txt").exists():
+                hint = "set subdir in its source or project-dir in its recipe to the folder that has one"
+                raise RockbuildError("bad-source", f"the source of {self._step.name} has no CMakeLists.txt", hint=hint)
+            command = cmake.configure_command(self._step, self.room, launcher=self._launcher, links=links)
+            self._require("configure", command, lease)
+            state.configured = digest
+            self.workspace.save()
+        if self._step.checkout:
+            self.export_compile_commands()
+        self._enable_ccache()
+
+    def _enable_ccache(self) -> None:
+        state = self.workspace.state
+        if not self._context.settings.compiler_cache:
+            return
+        if state.ccache is None:
+            listing = self._context.supervisor.run(
+                self.room.command(["ninja", "-t", "targets", "all"], folder="build"),
+                cwd=self.workspace.build,
+                env=self.room.environment,
+            )
+            rules = (line.rpartition(": ") for line in listing.output.splitlines())
+            generated = [path for path, _, rule in rules if rule == "CUSTOM_COMMAND" and not path.startswith("/")]
+            mounted = digest_json(self._dependencies)
+            state.ccache = compiler_caches.ccache_namespace(self._context, self._step, self.room, mounted, generated)
+            self.workspace.save()
+        self.room.environment.pop("CCACHE_DISABLE", None)
+        self.room.environment.update(state.ccache)
+
+    def build(self, lease: Lease) -> None:
+        """A job that was killed, most likely for memory, is tried again with half as many beside it."""
+        self._enter("build")
+        started = time.monotonic()
+        retried = False
+        while True:
+            with self._context.pool.in_parallel(lease):
+                width = lease.slots
+                result, diagnosis = self._run(cmake.build_command(lease.width if lease.fixed else None), lease)
+                width = max(width, lease.slots)
+            if result.code == 0:
+                break
+            if not diagnosis.killed or (lease.width == 1 and retried):
+                raise self._failure("build", diagnosis)
+            lease.width, retried = max(1, min(width, lease.width) // 2), True
+            message = f"a job of {self._step.name} was killed, most likely for lack of memory"
+            self._context.listener(Notice(f"{message}; retrying with at most {lease.width} at a time", warning=True))
+        self._usage.serial_seconds -= time.monotonic() - started
+        self._usage.cache = compiler_caches.cache_statistics(self.room)
+
+    def install(self, lease: Lease) -> Tree:
+        self._enter("install")
+        empty_folder(self.workspace.install)
+        self._require("install", cmake.install_command(), lease, DESTDIR=self.room.path("install"))
+        if self._step.debug_info:
+            for command in debuginfo.split_commands(self.room):
+                self._require("split its debug information", command, lease)
+        staged = scan(self._context.store, self.workspace.install)
+        inside = PREFIX.lstrip("/")
+        stray = [path for path, entry in staged.items() if entry != FOLDER and not path.startswith(inside + "/")]
+        if stray:
+            hint = "set the option that places it, or patch the project to install below CMAKE_INSTALL_PREFIX"
+            message = f"{self._step.name} installs /{min(stray)}, which is outside the prefix"
+            raise RockbuildError("audit", message, hint=hint)
+        return relocated(self._context.store, self._step, self.room, subtree(staged, inside))
+
+    def finished_jobs(self) -> list[tuple[str, float, float]]:
+        started = dict(self._usage.phases)["build"]
+        return [(name, started + start, started + end) for name, start, end in cmake.ninja_jobs(self.workspace.build)]
+
+    def export_compile_commands(self) -> None:
+        compile_commands.export(self._step, self.room, self.workspace.folder / "compile_commands.json")
+
+    def _enter(self, phase: str) -> None:
+        self._usage.phases.append((phase, time.time()))
+        self._context.listener(Phase(self._step.name, phase))
+
+    def _require(self, phase: str, command: list[str], lease: Lease, **environment: str) -> None:
+        result, diagnosis = self._run(command, lease, **environment)
+        if result.code:
+            raise self._failure(phase, diagnosis)
+
+    def _failure(self, phase: str, diagnosis: Diagnosis) -> RockbuildError:
+        release = self._context.project.release
+        return diagnosis.explain(self._step.name, phase, release, sandboxed=self.room.sandboxed)
+
+    def shown(self, text: str) -> str:
+        """Output with its paths leading to files that the user can open, a developer's own first."""
+        if self._step.checkout:
+            text = text.replace(self.room.path("source"), str(self._step.checkout))
+        return self.room.outside(text)
+
+    def _run(self, command: list[str], lease: Lease, **environment: str) -> tuple[Exit, Diagnosis]:
+        diagnosis = Diagnosis()
+
+        def on_line(line: bytes) -> None:
+            if progress := cmake.PROGRESS.match(line):
+                self._context.listener(Progress(self._step.name, int(progress[1]), int(progress[2])))
+            elif line.startswith(cmake.JOBSERVER_CHATTER):
+                return
+            text = self.shown(os.fsdecode(line))
+            self._log.write(os.fsencode(text))
+            diagnosis.feed(os.fsencode(text).decode(errors="replace"))
+
+        sharing = {"ROCKBUILD_JOBS": str(lease.width if lease.fixed else 1), "MAKEFLAGS": lease.makeflags}
+        self._log.write(os.fsencode(f"$ {shlex.join(command)}\n"))
+        result = self._context.supervisor.run(
+            self.room.command(command, folder="build"),
+            cwd=self.workspace.build,
+            env=self.room.environment | sharing | environment,
+            on_line=on_line,
+            pass_fds=lease.pipe,
+            owner=self._step.name,
+        )
+        diagnosis.killed |= result.code in _KILLED_CODES
+        self._usage.cpu_seconds += result.cpu_seconds
+        self._usage.job_memory = max(self._usage.job_memory, result.peak_memory)
+        return result, diagnosis

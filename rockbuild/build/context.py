@@ -1,0 +1,79 @@
+"""What all steps of one run share."""
+
+import threading
+from functools import cached_property
+
+from rockbuild.build import host
+from rockbuild.build.buildroot import BuildRoots
+from rockbuild.build.history import History
+from rockbuild.build.jobs import JobPool
+from rockbuild.build.machine import Machine
+from rockbuild.build.monitor import Monitor
+from rockbuild.build.namespaces import choose_mode
+from rockbuild.build.tools import BuildTools, build_tools, python_packages
+from rockbuild.model.events import Listener, Notice
+from rockbuild.model.processes import Supervisor
+from rockbuild.model.toolchains import build_root_spec
+from rockbuild.plan.plan import Project
+from rockbuild.plan.steps import Step
+from rockbuild.sources.fetcher import Fetcher
+from rockbuild.store.store import Store
+
+
+class Context:
+    def __init__(self, project: Project, listener: Listener, supervisor: Supervisor) -> None:
+        self.project = project
+        self.settings = settings = project.settings
+        self.listener = listener
+        self.supervisor = supervisor
+        self.store = Store(settings.cache_dir)
+        self.history = History(self.store)
+        machine = Machine()
+        self.jobs = settings.jobs or machine.cores()
+        self.monitor = Monitor(machine, supervisor, settings.memory)
+        self.pool = JobPool(self.jobs, self.monitor.budget, supervisor)
+        self.fetcher = Fetcher(self.store, project.lock, settings, supervisor, listener, cores=self.jobs)
+        self.roots = BuildRoots(self.store, project.lock, self.fetcher, supervisor)
+        self._told: set[Notice] = set()
+        self._told_lock = threading.Lock()
+
+    @cached_property
+    def mode(self) -> str:
+        mode, notice = choose_mode(self.settings, self.supervisor)
+        if notice:
+            self.listener(notice)
+        return mode
+
+    @property
+    def sandboxed(self) -> bool:
+        return self.mode == "sandbox"
+
+    @property
+    def tools(self) -> BuildTools:
+        return build_tools(self.settings, self.mode)
+
+    @cached_property
+    def host_fingerprint(self) -> str:
+        return host.fingerprint(self.settings.host_path)
+
+    def system_digest(self, packages: tuple[str, ...]) -> str:
+        """Stands for the compilers, headers and libraries that a step with these system packages gets."""
+        return self.roots.digest(build_root_spec().base + packages) if self.sandboxed else self.host_fingerprint
+
+    def tool_digests(self, step: Step) -> dict[str, str]:
+        """The part of a step's key that describes what builds it."""
+        patchelf = {"patchelf": self.project.lock.packages["patchelf"].version}
+        if not step.compiles:
+            return patchelf | {"libraries": self.roots.digest(step.system_packages)}
+        return {
+            **patchelf,
+            **self.tools.versions,
+            **{name: package.version for name, package in python_packages(step).items()},
+            "build-root" if self.sandboxed else "host": self.system_digest(step.system_packages),
+        }
+
+    def notify_once(self, notice: Notice) -> None:
+        with self._told_lock:
+            if notice not in self._told:
+                self._told.add(notice)
+                self.listener(notice)

@@ -1,0 +1,107 @@
+"""What an ELF file needs from the loader, and whether it is whole."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.dynamic import DynamicSection
+from elftools.elf.elffile import ELFFile
+from elftools.elf.gnuversions import GNUVerNeedSection
+
+from rockbuild.store.tree import Tree, resolve
+
+DEBUG_SUFFIX = ".debug"
+_ORIGIN = re.compile(r"\$(ORIGIN|\{ORIGIN\})(?=/|$)")
+# 64-bit, little-endian; an executable or shared object; x86-64. GPU code objects and i386 runtimes are data to us.
+_HOST_ELF = re.compile(rb"\x7fELF\x02\x01.{10}[\x02\x03]\x00\x3e\x00", re.S)
+
+
+class DamagedElf(Exception):
+    """The file starts like a host ELF file, but could not be loaded."""
+
+
+@dataclass(frozen=True)
+class Elf:
+    needed: tuple[str, ...] = ()
+    soname: str | None = None
+    run_path: tuple[str, ...] = ()
+    glibc: str | None = None  # the newest symbol version that it asks for
+    glibcxx: str | None = None
+
+
+def is_host_elf(path: str | Path) -> bool:
+    with open(path, "rb") as stream:
+        return _HOST_ELF.match(stream.read(20)) is not None
+
+
+def version_key(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", version)]
+
+
+def newest(versions: Iterable[str | None]) -> str | None:
+    return max(filter(None, versions), key=version_key, default=None)
+
+
+def read_elf(path: str | Path) -> Elf:
+    with open(path, "rb") as stream:
+        try:
+            return _read(stream)
+        except (ELFError, ValueError, OverflowError, AssertionError, OSError, KeyError) as error:
+            raise DamagedElf(str(error)) from None
+
+
+def _read(stream: IO[bytes]) -> Elf:
+    file = ELFFile(stream)
+    _check_segments(file, os.fstat(stream.fileno()).st_size)
+    tags: dict[str, list[str]] = {}
+    versions: list[str] = []
+    for section in file.iter_sections():
+        if isinstance(section, DynamicSection):
+            for tag in section.iter_tags():
+                name = str(tag.entry.d_tag).removeprefix("DT_").lower()
+                if name in ("needed", "soname", "runpath", "rpath"):
+                    tags.setdefault(name, []).append(getattr(tag, name))
+        elif isinstance(section, GNUVerNeedSection):
+            versions += [each.name for _, auxiliaries in section.iter_versions() for each in auxiliaries]
+    run_path = ":".join(tags.get("runpath") or tags.get("rpath", []))
+    glibc, glibcxx = (
+        newest(match[1] for name in versions if (match := re.fullmatch(rf"{library}_([\d.]+)", name)))
+        for library in ("GLIBC", "GLIBCXX")
+    )
+    soname = next(iter(tags.get("soname", [])), None)
+    return Elf(tuple(tags.get("needed", ())), soname, tuple(run_path.split(":") if run_path else ()), glibc, glibcxx)
+
+
+def _check_segments(file: ELFFile, size: int) -> None:
+    """The faults that an ELF editor can leave behind while it reports success."""
+    headers = [file._get_segment_header(index) for index in range(file.num_segments())]
+    loads = [header for header in headers if header["p_type"] == "PT_LOAD"]
+    if not loads:
+        raise DamagedElf("it has no loadable segment")
+    for header in loads:
+        if header["p_offset"] + header["p_filesz"] > size:
+            raise DamagedElf("a segment runs past the end of the file")
+        if (header["p_vaddr"] - header["p_offset"]) % 4096:
+            raise DamagedElf("a segment's address and offset are not aligned alike")
+    for header in headers:
+        inside = any(0 <= header["p_vaddr"] - load["p_vaddr"] < load["p_memsz"] for load in loads)
+        if header["p_type"] == "PT_DYNAMIC" and not inside:
+            raise DamagedElf("its dynamic section is not loaded")
+
+
+def is_relative(entry: str) -> bool:
+    return _ORIGIN.match(entry) is not None
+
+
+def find_library(tree: Tree, path: str, run_path: Iterable[str], name: str) -> str | None:
+    """The file of the tree that the loader would give the ELF file at `path` for `name`."""
+    for entry in filter(is_relative, run_path):
+        found = resolve(tree, f"{posixpath.dirname(path)}/{_ORIGIN.sub('.', entry, count=1)}/{name}")
+        if found in tree and tree[found].is_file:
+            return found
+    return None

@@ -1,0 +1,47 @@
+"""Making the paths in installed links, pkg-config files and CMake packages independent of where they were built."""
+
+import os
+import posixpath
+import re
+
+from rockbuild.build.room import Room
+from rockbuild.model.errors import RockbuildError
+from rockbuild.plan.steps import PREFIX, Step
+from rockbuild.store.store import Store
+from rockbuild.store.tree import Tree, with_relative_links
+
+_OWN_FOLDER = {".pc": "${pcfiledir}", ".cmake": "${CMAKE_CURRENT_LIST_DIR}"}
+_PATH_END = rb"(?![\w.+-])"
+
+
+def relocated(store: Store, step: Step, room: Room, installed: Tree) -> Tree:
+    prefixes = [f"{room.path('install')}{PREFIX}", room.path("prefix"), PREFIX]
+    tree = installed
+    for prefix in prefixes:
+        tree = with_relative_links(tree, prefix)
+    in_prefix = re.compile(rb"(?:(?<=-[IL])|(?<![\w./}-]))(?:%s)%s" % (_any_of(prefixes), _PATH_END))
+    in_workspace = re.compile(rb"(?:%s)%s" % (_any_of([room.path("source"), room.path("build")]), _PATH_END))
+
+    for path, entry in tree.items():
+        own_folder = _OWN_FOLDER.get(posixpath.splitext(path)[1])
+        if own_folder is None or not entry.is_file:
+            continue
+        top = f"{own_folder}/{posixpath.relpath('/', posixpath.dirname('/' + path))}".encode()
+        lines = store.read(entry).split(b"\n")
+        for number, line in enumerate(lines):
+            if line.lstrip().startswith(b"#"):
+                continue
+            lines[number] = in_prefix.sub(top, line)
+            if in_workspace.search(line):
+                raise RockbuildError(
+                    "audit",
+                    f"{step.name} installs {path}, whose line {number + 1} names a folder of its build",
+                    hint="patch the project to write a path relative to the installed file",
+                    details=[line.decode(errors="replace").strip()],
+                )
+        tree[path] = store.add_bytes(b"\n".join(lines), executable=entry.kind == "executable")
+    return tree
+
+
+def _any_of(paths: list[str]) -> bytes:
+    return b"|".join(re.escape(os.fsencode(path)) for path in paths)

@@ -1,0 +1,111 @@
+"""Running one step from its inputs to a recorded result."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from rockbuild.build.bundling import Bundler
+from rockbuild.build.compilation import Compilation, Inputs
+from rockbuild.build.context import Context
+from rockbuild.build.history import Usage
+from rockbuild.build.jobs import Lease
+from rockbuild.build.monitor import Peaks
+from rockbuild.model.digests import digest_json
+from rockbuild.model.errors import RockbuildError
+from rockbuild.model.events import Notice, Phase
+from rockbuild.model.settings import Settings
+from rockbuild.model.units import format_size
+from rockbuild.plan.steps import Step, root_packages
+from rockbuild.store.store import Result
+from rockbuild.store.tree import Entry, Tree, nested, normalised, without
+
+
+def log_path(settings: Settings, name: str) -> Path:
+    return settings.log_dir / f"{name}.log"
+
+
+@contextlib.contextmanager
+def open_log(settings: Settings, name: str) -> Iterator[IO[bytes]]:
+    """A fresh log, which any error raised meanwhile is written to and points at."""
+    path = log_path(settings, name)
+    with path.open("wb", buffering=0) as log:
+        try:
+            yield log
+        except RockbuildError as error:
+            error.log = path
+            with contextlib.suppress(OSError):
+                log.write(f"rockbuild: {error}\n".encode(errors="replace"))
+            raise
+
+
+def lease_for(context: Context, step: Step, priority: float) -> tuple[Lease, int]:
+    """What the step asks of the job pool, and how many links it may run at once."""
+    budget = context.pool.budget()
+    job, link = context.history.job_memory(step), context.history.link_memory(step)
+    if step.compiles and max(job, link) > budget:
+        message = f"one job of {step.name} needs about {format_size(max(job, link))} of memory"
+        context.notify_once(Notice(f"{message}, and {format_size(budget)} is available; it runs alone", warning=True))
+    # Links that outgrow a compile get up to half the budget set aside, and a ninja pool keeps them within it.
+    links = max(1, min(context.jobs, budget // 2 // link)) if link > job else context.jobs
+    reserve = links * max(0, link - job)
+    fixed = step.compiles and not (step.build.jobserver and context.tools.obeys_jobserver)
+    width = max(1, min(context.jobs, (budget - reserve) // job)) if fixed else context.jobs
+    return Lease(step.name, priority, job, width, fixed=fixed, link_reserve=reserve), links
+
+
+def run_step(context: Context, inputs: Inputs, usage: Usage, priority: float) -> Result:
+    step = inputs.step
+    if step.compiles and context.sandboxed:
+        context.listener(Phase(step.name, "build root"))
+        context.roots.folder(root_packages(step))  # before taking a slot, since it may wait for downloads
+    lease, links = lease_for(context, step, priority)
+    context.listener(Phase(step.name, "queued"))
+    with context.pool.holding(lease), open_log(context.settings, step.name) as log:
+        usage.started = time.time()
+        usage.phases.append(("prepare", usage.started))
+        context.listener(Phase(step.name, "prepare"))
+        compilation = Compilation(context, inputs, usage, log) if step.compiles else None
+        if compilation:
+            compilation.configure(lease, links)
+            compilation.build(lease)
+            installed = compilation.install(lease)
+        else:
+            log.write(f"{step.name} is installed as it comes: {len(inputs.source)} files\n".encode())
+            installed = inputs.source if step.prebuilt else nested(inputs.source, step.build.install_dir)
+
+        usage.phases.append(("finish", time.time()))
+        context.listener(Phase(step.name, "finish"))
+        tree, glibc = Bundler(context, step, inputs.mounted).finish(_with_recipe_edits(context, step, installed))
+        labels = {patch.digest: patch.name for patch in step.patches}
+        result = Result(digest_json(inputs.document), context.store.add_tree(tree), inputs.document, glibc, labels)
+        context.store.record(result)
+        _conclude(context, step, usage)
+    if compilation:
+        usage.jobs = compilation.finished_jobs()
+        if not step.checkout:
+            compilation.workspace.discard()
+    return result
+
+
+def _with_recipe_edits(context: Context, step: Step, installed: Tree) -> Tree:
+    install = step.recipe.install
+    tree = without(installed, install.remove)
+    for path, file in step.added_files.items():
+        tree[path] = context.store.add_bytes(file.content, executable=file.content.startswith(b"#!"))
+    tree |= {path: Entry("link", target) for path, target in install.links.items()}
+    return normalised(tree, f"what {step.name} installs")
+
+
+def _conclude(context: Context, step: Step, usage: Usage) -> None:
+    usage.seconds = time.time() - usage.started
+    usage.serial_seconds += usage.seconds
+    peaks = context.monitor.peaks.get(step.name, Peaks())
+    # The kernel's figure is exact but covers links too. Sampling tells the two apart, but can miss a short peak.
+    if peaks.link > peaks.job:
+        usage.job_memory, usage.link_memory = peaks.job, max(peaks.link, usage.job_memory)
+    else:
+        usage.link_memory = peaks.link
+    usage.total_memory = max(peaks.total, usage.job_memory, usage.link_memory)
+    context.history.learn(step, usage)

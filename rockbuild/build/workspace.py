@@ -1,0 +1,82 @@
+"""A step's folder under build/work, and what of it an earlier run may pass on."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from rockbuild.model.digests import digest_json
+from rockbuild.plan.keys import Document
+from rockbuild.plan.steps import Step
+from rockbuild.store import folders
+from rockbuild.store.files import empty_folder, read_json, remove_tree, write_json
+from rockbuild.store.store import Store
+from rockbuild.store.tree import Tree
+
+WORKSPACE_FORMAT = 1
+
+
+@dataclass
+class _State:
+    format: int = WORKSPACE_FORMAT
+    configuration: str = ""  # what the build folder was made for
+    source: str = ""  # the tree in source/, or empty while that is being changed
+    configured: str = ""  # the digest of the configure command that succeeded
+    ccache: dict[str, str] | None = None
+
+
+class Workspace:
+    def __init__(self, store: Store, step: Step, folder: Path) -> None:
+        self._store = store
+        self._step = step
+        self.folder = folder
+        self.source, self.build, self.install, self.prefix = (folder / n for n in ("source", "build", "install", "rocm"))
+        try:
+            self.state = _State(**read_json(folder / "state.json"))
+        except TypeError:
+            self.state = _State()
+
+    def save(self) -> None:
+        write_json(self.folder / "state.json", asdict(self.state))
+
+    def prepare(self, document: Document, source: Tree, mounted: Tree, *, keep_unconfigured: bool = False) -> bool:
+        """Lay out the source and the dependencies. Returns whether an earlier build folder was kept."""
+        # A developer's edits are ninja's to notice. Any other difference starts from nothing.
+        decisive = document | {"source": None} if self._step.checkout else document
+        configuration = digest_json([decisive, str(self.folder)])
+        before = self._store.listing(self.state.source) if self.state.source else None
+        kept = (
+            (self.state.format, self.state.configuration) == (WORKSPACE_FORMAT, configuration)
+            and (bool(self.state.configured) or keep_unconfigured)
+            and self.source.is_dir()
+            and (keep_unconfigured or (self.build / "build.ninja").exists())
+        )
+        digest = self._store.add_tree(source)
+        if not kept or before is None:
+            self.state = _State(configuration=configuration)
+            self.save()
+            empty_folder(self.build)
+            folders.check_out(self._store, source, empty_folder(self.source))
+        elif digest != self.state.source:
+            if before.keys() != source.keys():
+                # A new file may match a glob or hide a header, and ninja knows of neither.
+                self.state.configured, self.state.ccache = "reconfigure", None
+                self._touch_hidden(before, source)
+            self.state.source = ""
+            self.save()
+            folders.update(self._store, before, source, self.source)
+        self.state.source = digest
+        self.save()
+        if not folders.matches(mounted, self.prefix):
+            folders.check_out(self._store, mounted, empty_folder(self.prefix), link=True)
+        self.build.mkdir(exist_ok=True)
+        empty_folder(self.install)
+        return kept and before is not None
+
+    def _touch_hidden(self, before: Tree, after: Tree) -> None:
+        added = {Path(path).name for path in after.keys() - before.keys()}
+        for path, entry in before.items():
+            if entry.is_file and Path(path).name in added:
+                (self.source / path).touch()
+
+    def discard(self) -> None:
+        (self.folder / "state.json").unlink(missing_ok=True)
+        remove_tree(self.folder)

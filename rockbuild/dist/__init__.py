@@ -1,0 +1,1 @@
+"""Assembling dist/rocm and proving that it works."""

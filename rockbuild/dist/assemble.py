@@ -1,0 +1,99 @@
+"""Putting a tree at dist/rocm in one step, reusing the files that are already right."""
+
+import os
+import stat
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rockbuild.dist.stack import STACK_PATH
+from rockbuild.model.errors import UsageError
+from rockbuild.model.settings import Settings
+from rockbuild.store.files import read_json, remove_tree, swap_into_place, try_link, write_json
+from rockbuild.store.folders import make_folders
+from rockbuild.store.signatures import signature, wait_until_settled, walk
+from rockbuild.store.store import Store
+from rockbuild.store.tree import FOLDER, Entry, Tree, folders_of
+
+RECORD_FORMAT = 1
+_STAGING = ".rockbuild-staging"
+_COPIERS = 4
+
+
+@dataclass
+class TreeRecord:
+    """What the build folder remembers of its dist/rocm."""
+
+    format: int = RECORD_FORMAT
+    inode: int = 0
+    files: dict[str, list[Any]] = field(default_factory=dict)  # path: [entry, signature]
+    components: dict[str, dict[str, Any]] = field(default_factory=dict)  # as in stack.json
+    verified: bool = False
+
+    @classmethod
+    def load(cls, settings: Settings) -> "TreeRecord":
+        try:
+            return cls(**read_json(record_path(settings)))
+        except TypeError:
+            return cls()
+
+    def save(self, settings: Settings) -> None:
+        write_json(record_path(settings), vars(self))
+
+
+def record_path(settings: Settings) -> Path:
+    return settings.state_dir / "tree.json"
+
+
+def check_ownership(settings: Settings) -> None:
+    """dist/rocm is replaced whole, so it had better be one that this build folder made."""
+    dist = settings.dist
+    if not os.path.lexists(dist) or (not dist.is_symlink() and dist.is_dir() and not any(dist.iterdir())):
+        return
+    recognised = (dist / STACK_PATH).exists() or dist.lstat().st_ino == TreeRecord.load(settings).inode
+    if dist.is_symlink() or not recognised or not record_path(settings).exists():
+        message = f"{dist} exists, and rockbuild did not create it"
+        raise UsageError("foreign-folder", message, hint="move it away, or choose another --build-dir")
+
+
+def assemble(store: Store, settings: Settings, tree: Tree, record: TreeRecord) -> set[str] | None:
+    """Returns the paths that were written anew, or None if the tree was already in place and untouched."""
+    dist = settings.dist
+    present = dict(walk(str(dist))) if dist.is_dir() else {}
+    intact = {
+        path
+        for path, (entry, recorded) in record.files.items()
+        if path in present and tree.get(path) == Entry(*entry) and recorded == signature(present[path])
+    }
+    wanted = {path for path, entry in tree.items() if entry != FOLDER}
+    folders = {path for path, status in present.items() if stat.S_ISDIR(status.st_mode)}
+    if intact == wanted == present.keys() - folders and folders == folders_of(tree) | (tree.keys() - wanted):
+        return None
+
+    record.verified = False
+    record.save(settings)  # marks dist/rocm as ours before it exists
+    staging = dist.with_name(_STAGING)
+    remove_tree(staging)
+    try:
+        make_folders(tree, staging)
+        staging.chmod(0o755)
+        linked = {path for path in intact if tree[path].is_file and try_link(f"{dist}/{path}", f"{staging}/{path}")}
+        fresh = sorted(wanted - linked, key=lambda path: -tree[path].size)
+
+        def copy(share: int) -> None:
+            for path in fresh[share::_COPIERS]:
+                store.place(tree[path], f"{staging}/{path}")
+
+        with ThreadPoolExecutor(_COPIERS) as pool:
+            list(pool.map(copy, range(_COPIERS)))
+        swap_into_place(staging, dist)
+    finally:
+        remove_tree(staging)
+
+    # Only now, since unlinking the old tree moved the change time of every shared file.
+    statuses = {path: status for path, status in walk(str(dist)) if path in wanted}
+    wait_until_settled(max(status.st_ctime_ns for status in statuses.values()))
+    record.files = {path: [tree[path], signature(status)] for path, status in statuses.items()}
+    record.inode = dist.lstat().st_ino
+    return set(fresh)

@@ -1,0 +1,95 @@
+"""share/rockbuild/stack.json: what a tree holds. It is all that `verify` needs, so it works on a tree from anywhere."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rockbuild.build.elf import newest
+from rockbuild.model.errors import RockbuildError
+from rockbuild.model.lock import Lock
+from rockbuild.model.schema import Source
+from rockbuild.plan.plan import Project
+from rockbuild.plan.steps import Step
+from rockbuild.sources.http import without_credentials
+from rockbuild.store.store import Result, Store
+from rockbuild.store.tree import Tree
+
+STACK_FORMAT = 1
+STACK_PATH = "share/rockbuild/stack.json"
+VERSION_PATH = ".info/version"
+
+Description = dict[str, Any]
+
+
+def describe(project: Project, step: Step, result: Result) -> Description:
+    """One component's entry. Only a developed component's names a local folder, so trees compare equal."""
+    recipe = step.recipe
+    return {
+        "version": step.component.pin.version,
+        "license": recipe.license,
+        "key": result.key,
+        "output": result.tree,
+        "glibc": result.glibc,
+        "targets": list(step.targets),
+        "depends": [name for name in project.graph.needs(step.name) if project.graph.is_runtime(step.name, name)],
+        "prebuilt": step.prebuilt,
+        "source": [] if step.checkout else [_pin(source, project.lock) for source in step.sources],
+        "source-digest": result.document["source"],
+        "patches": [{"name": patch.name, "sha256": patch.digest} for patch in step.patches],
+        "check": recipe.check.model_dump(by_alias=True, mode="json"),
+        "develop": str(step.checkout) if step.checkout else None,
+        "out-of-date": False,
+        "borrowed": False,
+    }
+
+
+def _pin(source: Source, lock: Lock) -> Description:
+    pin = source.model_dump(by_alias=True, mode="json", exclude_defaults=True, exclude={"path", "url", "git"})
+    if public := [without_credentials(url) for url in source.url if not url.startswith("file:")]:
+        pin["url"] = public
+    if source.git and not source.git.startswith(("/", "file:")):
+        pin["git"] = without_credentials(source.git)
+    if source.packages:
+        packages = (lock.packages[name] for name in source.packages)
+        pin["packages"] = {each.name: {"version": each.version, "sha256": each.sha256} for each in packages}
+    return pin
+
+
+def stack_files(
+    store: Store, project: Project, mode: str, components: Mapping[str, Description], tree: Tree, owners: Mapping[str, str]
+) -> Tree:
+    """The files that rockbuild itself adds to a tree."""
+    added: Tree = {}
+    if VERSION_PATH not in tree:
+        added[VERSION_PATH] = store.add_bytes(f"{project.release.version}\n".encode())
+    stack = {
+        "format": STACK_FORMAT,
+        "release": project.release.name,
+        "version": project.release.version,
+        "targets": list(project.targets),
+        "mode": mode,
+        "glibc": newest(each["glibc"] for each in components.values()),
+        "components": components,
+        "files": owners,
+        "sha256": {path: entry.content for path, entry in tree.items() if entry.is_file},
+    }
+    return added | {STACK_PATH: store.add_bytes(json.dumps(stack, indent=1, sort_keys=True).encode() + b"\n")}
+
+
+def parse_stack(data: bytes, origin: object) -> dict[str, Any]:
+    hint = "build the tree again, or use a newer rockbuild if one made it"
+    try:
+        stack: dict[str, Any] = json.loads(data)
+        if stack["format"] == STACK_FORMAT and {"components", "files", "sha256", "targets"} <= stack.keys():
+            return stack
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise RockbuildError("bad-stack", f"{origin}: {STACK_PATH} is damaged, or not of format {STACK_FORMAT}", hint=hint)
+
+
+def read_stack(folder: Path) -> dict[str, Any]:
+    if not (folder / STACK_PATH).is_file():
+        hint = "run `rockbuild build` first, or name the folder that was built with --build-dir"
+        raise RockbuildError("no-tree", f"{folder} is not a tree that rockbuild made: it has no {STACK_PATH}", hint=hint)
+    return parse_stack((folder / STACK_PATH).read_bytes(), folder)

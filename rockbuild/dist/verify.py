@@ -1,0 +1,74 @@
+"""All checks of a tree."""
+
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from rockbuild.build.context import Context
+from rockbuild.dist.audit import Audit, Problem, altered_files
+from rockbuild.dist.smoke import load_files, run_smoke_program
+from rockbuild.dist.stack import read_stack
+from rockbuild.model.errors import RockbuildError
+from rockbuild.store.tree import Entry
+
+_PROBLEMS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Verdict:
+    problems: list[Problem]
+    files: int
+    smoke: list[str]  # the programs that ran
+
+    def summary(self) -> str:
+        return f"{self.files} paths audited" + (f"; smoke programs passed: {', '.join(self.smoke)}" if self.smoke else "")
+
+    def errors(self) -> list[RockbuildError]:
+        hint = "if the tree was edited, `rockbuild build` restores it; otherwise correct the recipe or patch the project"
+        more = [f"and {len(self.problems) - _PROBLEMS_SHOWN} more"] if len(self.problems) > _PROBLEMS_SHOWN else []
+        shown = self.problems[:_PROBLEMS_SHOWN]
+        return [
+            RockbuildError(
+                "verify",
+                f"{problem.component}: {problem.message}" if problem.component else problem.message,
+                hint=hint if problem is shown[-1] else None,
+                details=[*problem.details, *(more if problem is shown[-1] else ())],
+                log=problem.log,
+            )
+            for problem in shown
+        ]
+
+
+def verify_tree(
+    context: Context,
+    folder: Path,
+    *,
+    only: Collection[str] | None = None,
+    run_programs: bool = True,
+    unproven: Collection[str] | None = None,
+) -> Verdict:
+    """Check the components in `only`, or all. With `unproven`, other paths are known to have the right bytes."""
+    stack = read_stack(folder)
+    smoke = {
+        name: (component, each["targets"] or stack["targets"])
+        for component, each in stack["components"].items()
+        for name in each["check"]["smoke"]
+        if run_programs and (only is None or component in only)
+    }
+    with ThreadPoolExecutor(context.jobs + 1) as pool:
+        try:
+            running = [pool.submit(run_smoke_program, context, folder, who, name, targets) for name, (who, targets) in smoke.items()]
+            audit = Audit(folder, stack, only)
+            problems = list(audit.problems())
+            for path in altered_files(folder, stack, audit.paths if unproven is None else unproven):
+                problems.append(Problem(stack["files"][path], f"{path} differs from what was built"))
+                for kind in ("file", "executable"):  # if the damage came from the cache, the next build must not reuse it
+                    context.store.evict_if_damaged(Entry(kind, stack["sha256"][path]))
+            if run_programs and audit.dynamic_files and not problems:
+                running.append(pool.submit(load_files, context, folder, audit.dynamic_files))
+            problems += [problem for future in running if (problem := future.result())]
+        except BaseException:
+            context.supervisor.cancel()
+            raise
+    return Verdict(problems, len(audit.paths), list(smoke))

@@ -1,0 +1,1 @@
+"""Whole operations (plan, fetch, build, verify), made from the layers below."""

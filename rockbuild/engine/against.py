@@ -1,0 +1,123 @@
+"""Taking the rest of the stack from another tree or tarball, which is only ever read."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rockbuild.build.bundling import SYSDEPS
+from rockbuild.build.context import Context
+from rockbuild.build.elf import DamagedElf, is_host_elf, read_elf, version_key
+from rockbuild.dist.audit import matching
+from rockbuild.dist.offload import DamagedBundle, device_targets
+from rockbuild.dist.stack import STACK_PATH, parse_stack
+from rockbuild.model.errors import UsageError
+from rockbuild.model.events import Notice
+from rockbuild.model.toolchains import build_root_spec
+from rockbuild.plan.component_targets import select_targets
+from rockbuild.plan.plan import Plan
+from rockbuild.plan.steps import PREFIX
+from rockbuild.sources import archives
+from rockbuild.store.folders import scan
+from rockbuild.store.signatures import signature
+from rockbuild.store.store import Store
+from rockbuild.store.tree import Entry, Tree, with_relative_links
+
+
+@dataclass(frozen=True)
+class Borrowed:
+    digest: str
+    components: dict[str, dict[str, Any]]  # from its stack.json, if it has one
+    owners: dict[str, str]
+
+
+def borrow(context: Context, plan: Plan) -> Borrowed | None:
+    path = context.settings.against
+    if path is None:
+        return None
+    context.store.open_for_writing()
+    tree = _read(context, path)
+    stack = parse_stack(context.store.read(tree.pop(STACK_PATH)), path) if STACK_PATH in tree else {}
+    components = {name: each for name, each in stack.get("components", {}).items() if name not in plan.steps}
+    owners: dict[str, str] = stack.get("files", {})
+    # What is being rebuilt must not find its own old headers. Bundled libraries stay, since others may share them.
+    tree = {path: entry for path, entry in tree.items() if owners.get(path) not in plan.steps or path.startswith(SYSDEPS)}
+    _check(context, plan, tree, components if stack else None)
+    borrowed = {name: each | {"borrowed": True} for name, each in components.items()}
+    return Borrowed(context.store.add_tree(tree), borrowed, owners)
+
+
+def _read(context: Context, path: Path) -> Tree:
+    settings, store = context.settings, context.store
+    if path.is_relative_to(settings.dist) or settings.build_dir.is_relative_to(path):
+        message = f"--against {path} overlaps this build folder, and the other tree is never written to"
+        raise UsageError("usage", message, hint="choose another --build-dir")
+    if not path.exists():
+        raise UsageError("missing-file", f"--against {path} does not exist", hint="fix the path, or pass --no-against")
+    if path.is_dir():
+        if not store.recall("signatures", str(path)):
+            context.listener(Notice(f"reading {path} into the cache"))
+        tree = scan(store, path, remember=True)
+    else:
+        subject = [str(path), signature(os.stat(path))]
+        digest = store.recall("tarballs", subject).get("tree")
+        if not (digest and store.has_tree(digest)):
+            context.listener(Notice(f"reading {path} into the cache"))
+            digest = store.add_tree(archives.unpack(store, path, path.name, context.supervisor.check))
+            store.remember("tarballs", subject, {"tree": digest})
+        tree = store.tree(digest)
+        while not any(name.startswith(("bin/", "lib/", "include/", "share/")) for name in tree):
+            inner = archives.without_top_folder(tree)
+            if inner is tree:
+                break
+            tree = inner
+    return with_relative_links(with_relative_links(tree, str(path)), PREFIX)
+
+
+def _check(context: Context, plan: Plan, tree: Tree, listed: dict[str, Any] | None) -> None:
+    """Everything that the other tree lacks, in one error."""
+    project, store = plan.project, context.store
+    faults: list[str] = []
+    too_new = []
+    for name in sorted(plan.borrowed):
+        component = project.release.components[name]
+        check = component.recipe.check
+        absent = [pattern for pattern in check.files if not matching(tree, pattern)]
+        if absent or (listed is not None and name not in listed):
+            faults.append(f"{name} is missing" + (f": no {', '.join(absent)}" if absent else ""))
+            continue
+        found = set(listed[name]["targets"]) if listed is not None else _targets(store, tree, check.device_code)
+        lacking = sorted(set(select_targets(component, project.targets).targets) - found)
+        if lacking and (listed is not None or check.device_code):
+            faults.append(f"{name} has no code for {', '.join(lacking)}")
+        files = (tree[path] for pattern in check.files for path in matching(tree, pattern))
+        too_new += [f"{name} needs {need}" for entry in files if context.sandboxed and (need := _too_new(store, entry))]
+    against = context.settings.against
+    if faults:
+        hint = "name those components too, so that they are built, or choose other --targets"
+        raise UsageError("against-incomplete", f"{against} lacks what this build needs", hint=hint, details=faults)
+    if too_new:
+        message = f"{against} was built for a newer system than the build root"
+        raise UsageError("against-too-new", message, hint="add --host", details=dict.fromkeys(too_new))
+
+
+def _targets(store: Store, tree: Tree, patterns: tuple[str, ...]) -> set[str]:
+    files = [tree[path] for pattern in patterns for path in matching(tree, pattern) if tree[path].is_file]
+    try:
+        return {target for entry in files for target in device_targets(Path(store.path_of(entry)))}
+    except DamagedBundle:
+        return set()
+
+
+def _too_new(store: Store, entry: Entry) -> str | None:
+    if not entry.is_file or not is_host_elf(store.path_of(entry)):
+        return None
+    try:
+        elf = read_elf(store.path_of(entry))
+    except DamagedElf:
+        return None
+    spec = build_root_spec()
+    for library, needed, present in (("GLIBC", elf.glibc, spec.glibc), ("GLIBCXX", elf.glibcxx, spec.glibcxx)):
+        if needed and version_key(needed) > version_key(present):
+            return f"{library}_{needed}, and the build root has {present}"
+    return None

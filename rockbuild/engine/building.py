@@ -1,0 +1,149 @@
+"""`build` and `plan`, from settings to an outcome."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rockbuild.build.context import Context
+from rockbuild.build.preflight import preflight
+from rockbuild.dist.assemble import TreeRecord, assemble, check_ownership
+from rockbuild.dist.smoke import smoke_folder
+from rockbuild.dist.verify import verify_tree
+from rockbuild.engine import config, runs, unchanged, watched
+from rockbuild.engine.against import Borrowed, borrow
+from rockbuild.engine.contents import choose_components, compose
+from rockbuild.engine.forecast import BORROWED, estimate, forecast, reason_to_build
+from rockbuild.engine.outcome import ComponentOutcome, Outcome
+from rockbuild.engine.scheduler import Progress, Scheduler
+from rockbuild.engine.session import holding_build_folder, opened
+from rockbuild.model.errors import RockbuildError, from_os_error
+from rockbuild.model.events import TREE, Finished, Listener, Phase, Planned
+from rockbuild.model.settings import Settings
+from rockbuild.plan.plan import Plan, Project, load_project, make_plan, profile_members
+
+
+def plan_for(project: Project, names: Sequence[str], dependents: bool, listener: Listener) -> Plan:
+    plan = make_plan(project, names)
+    if dependents and plan.named:
+        around = {*profile_members(project), *TreeRecord.load(project.settings).components}
+        above = sorted(project.graph.dependents(plan.named) & project.graph.to_run(around & project.release.components.keys()))
+        unsupported = make_plan(project, above, strict=False).skipped if above else {}
+        plan = make_plan(project, [*plan.named, *(name for name in above if name not in unsupported)])
+    for name, step in plan.steps.items():
+        for program in step.recipe.check.smoke:
+            smoke_folder(project.release, name, program)
+    for notice in plan.notices:
+        listener(notice)
+    return plan
+
+
+def known_outputs(borrowed: Borrowed | None) -> dict[str, str]:
+    return {BORROWED: borrowed.digest} if borrowed else {}
+
+
+def _skipped(plan: Plan) -> dict[str, ComponentOutcome]:
+    return {name: ComponentOutcome("skipped", reason) for name, reason in plan.skipped.items()}
+
+
+def plan(settings: Settings, names: Sequence[str], dependents: bool, listener: Listener) -> Outcome:
+    project = load_project(settings)
+    planned = plan_for(project, names, dependents, listener)
+    outcome = Outcome(settings.dist)
+    with opened(project, listener) as context:
+        forecasts = forecast(context, planned.steps, known_outputs(borrow(context, planned)))
+        pending = {name: step for name, step in planned.steps.items() if forecasts[name].result is None}
+        for name, step in planned.steps.items():
+            expected = forecasts[name]
+            if name in pending:
+                reason = reason_to_build(settings, step, expected.document, expected.awaited)
+                seconds = context.history.seconds(step, context.jobs)
+                outcome.components[name] = ComponentOutcome("pending", reason, step.targets, expected.key, seconds)
+            else:
+                outcome.components[name] = ComponentOutcome("cached", "up to date", step.targets, expected.key)
+        outcome.seconds = estimate(context, pending)
+    outcome.components |= _skipped(planned)
+    return outcome
+
+
+def build(settings: Settings, names: Sequence[str], dependents: bool, listener: Listener) -> Outcome:
+    started_ns = time.time_ns()
+    project = load_project(settings)
+    planned = plan_for(project, names, dependents, listener)
+    check_ownership(settings)
+    with opened(project, listener) as context, holding_build_folder(settings, listener):
+        context.store.open_for_writing()
+        borrowed = borrow(context, planned)
+        forecasts = forecast(context, planned.steps, known_outputs(borrowed))
+        pending = {name: step for name, step in planned.steps.items() if forecasts[name].result is None}
+        preflight(context, list(pending.values()))
+        unchanged.forget(settings)
+        config.remember(project.settings)
+
+        expected = {name: context.history.seconds(step, context.jobs) for name, step in pending.items()}
+        listener(Planned(expected, estimate(context, pending)))
+        with context.monitor.watching(context.pool):
+            progress = Scheduler(context, planned.steps, forecasts, known_outputs(borrowed)).run()
+            components = {name: progress.outcomes[name] for name in planned.steps} | _skipped(planned)
+            outcome = Outcome(settings.dist, components, progress.errors)
+            record = TreeRecord.load(settings)
+            if outcome.ok or settings.keep_going:
+                try:
+                    _update_tree(context, planned, progress, borrowed, record, outcome)
+                except (RockbuildError, OSError) as error:
+                    outcome.errors.append(from_os_error(error) if isinstance(error, OSError) else error)
+        outcome.seconds = round((time.time_ns() - started_ns) / 1e9, 2)
+        if progress.usages:
+            runs.save_run(context, planned, progress, outcome, started_ns / 1e9)
+        if outcome.ok and record.verified and watched.can_be_watched(context):
+            involved = project.graph.to_build({*planned.steps, *record.components} & project.release.components.keys())
+            unchanged.leave_stamp(
+                project.settings,
+                names,
+                dependents,
+                outcome,
+                planned.notices,
+                inputs=watched.inputs_of(context, involved),
+                outputs=watched.outputs_of(context, progress.results.values()),
+                started_ns=started_ns,
+                host=context.host_fingerprint if settings.host else None,
+            )
+    return outcome
+
+
+def _update_tree(
+    context: Context, plan: Plan, progress: Progress, borrowed: Borrowed | None, record: TreeRecord, outcome: Outcome
+) -> None:
+    settings = context.settings
+    components = choose_components(context, plan, progress.results, record.components)
+    if not outcome.ok and (not components or record.components.keys() - components.keys()):
+        return  # a failed build never takes a component out of a working tree
+
+    context.listener(Phase(TREE, "assemble"))
+    differing = {name for name, each in components.items() if each["output"] != record.components.get(name, {}).get("output")}
+    was_verified = record.verified
+    written = assemble(context.store, settings, compose(context, components, borrowed), record)
+    outcome.out_of_date = [name for name, each in components.items() if each["out-of-date"]]
+    record.components = components
+    try:
+        if settings.verify and not record.verified:
+            context.listener(Phase(TREE, "verify"))
+            # A developer's edit gets a quick audit of its own files; `rockbuild verify` does the rest.
+            quick = bool(plan.named) and differing <= settings.develop.keys() and set(plan.named) <= settings.develop.keys()
+            verdict = verify_tree(
+                context,
+                settings.dist,
+                only=plan.named if quick and was_verified else components if borrowed else None,
+                run_programs=not (quick and was_verified),
+                unproven=written if was_verified else None,
+            )
+            record.verified = not verdict.problems
+            outcome.verified = verdict.summary() if record.verified else None
+            outcome.errors += verdict.errors()
+            for problem in reversed(verdict.problems):
+                if problem.component in outcome.components:
+                    failed = replace(outcome.components[problem.component], status="failed", reason=problem.message)
+                    outcome.components[problem.component] = failed
+    finally:
+        if written is not None or record.verified != was_verified:
+            record.save(settings)
+        context.listener(Finished(TREE, "built" if outcome.ok else "failed", ""))

@@ -1,0 +1,114 @@
+"""Which steps are cached, why the others are not, and how long they should take."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rockbuild.build.context import Context
+from rockbuild.model.digests import digest_json
+from rockbuild.model.settings import Settings
+from rockbuild.plan.changes import Change, changes
+from rockbuild.plan.keys import Document, key_document
+from rockbuild.plan.steps import Step
+from rockbuild.store.files import read_json, write_json
+from rockbuild.store.store import Result
+
+BORROWED = "(against)"  # stands for the whole of another tree, among dependencies and owners
+RECORD_FORMAT = 1
+_GUESSED_SECONDS = 60.0
+_REASONS_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Forecast:
+    document: Document
+    result: Result | None
+    awaited: tuple[str, ...]  # dependencies whose output is not known yet
+
+    @property
+    def key(self) -> str | None:
+        return None if self.awaited or self.document["source"] is None else digest_json(self.document)
+
+
+def document_for(context: Context, step: Step, source: str | None, outputs: Mapping[str, str]) -> Document:
+    """`outputs` has the tree digest of each component that is done."""
+    mounts = [*step.mounts, *([BORROWED] if BORROWED in outputs and not step.prebuilt else [])]
+    return key_document(
+        step,
+        source=source,
+        dependencies={name: outputs.get(name) for name in mounts},
+        mode=context.mode,
+        tools=context.tool_digests(step),
+    )
+
+
+def forecast(context: Context, steps: Mapping[str, Step], known: Mapping[str, str]) -> dict[str, Forecast]:
+    """Fetches and builds nothing. `known` has outputs that need no looking up."""
+    outputs = dict(known)
+    forecasts = {}
+    for name, step in steps.items():
+        document = document_for(context, step, context.fetcher.known_digest(step), outputs)
+        expected = Forecast(document, None, tuple(each for each in step.mounts if each not in outputs))
+        if expected.key and (result := context.store.result(expected.key)):
+            expected = Forecast(document, result, ())
+            outputs[name] = result.tree
+        forecasts[name] = expected
+    return forecasts
+
+
+def _record_path(settings: Settings, name: str) -> Path:
+    return settings.state_dir / "components" / f"{name}.json"
+
+
+def last_results(settings: Settings, name: str) -> tuple[Result | None, Result | None]:
+    """The result that this build folder used last, and the different one before that."""
+    record = read_json(_record_path(settings, name))
+    latest, previous = (Result(**record[key]) if record.get(key) else None for key in ("latest", "previous"))
+    return latest, previous
+
+
+def note_result(settings: Settings, name: str, result: Result) -> None:
+    latest, _ = last_results(settings, name)
+    if latest is None or latest.key != result.key:
+        record: dict[str, Any] = {"format": RECORD_FORMAT, "latest": vars(result), "previous": latest and vars(latest)}
+        write_json(_record_path(settings, name), record)
+
+
+def changes_since(earlier: Result, step: Step, document: Document) -> list[Change]:
+    found = changes(earlier.document, document, earlier.labels | {patch.digest: patch.name for patch in step.patches})
+    if document["source"] is None:  # a pin that was never fetched cannot be the one that was built
+        found.insert(0, Change("source", "", earlier.document["source"], "not fetched yet"))
+    return found
+
+
+def reason_to_build(settings: Settings, step: Step, document: Document, awaited: tuple[str, ...] = ()) -> str:
+    latest, _ = last_results(settings, step.name)
+    if latest is None:
+        return "not built yet"
+    if found := changes_since(latest, step, document):
+        more = [f"{len(found) - _REASONS_SHOWN} more"] if len(found) > _REASONS_SHOWN else []
+        return "; ".join([*map(str, found[:_REASONS_SHOWN]), *more])
+    if awaited:
+        return f"only if the output of {' or '.join(awaited[:_REASONS_SHOWN])} changes"
+    return "its result is missing from the cache, or damaged"
+
+
+def remaining_seconds(context: Context, pending: Mapping[str, Step]) -> dict[str, float]:
+    """For each step, the longest chain of work that starts with it. The scheduler runs the largest first."""
+    after = dict.fromkeys(pending, 0.0)
+    chain = {}
+    for name, step in reversed(list(pending.items())):
+        chain[name] = after[name] + (context.history.seconds(step, context.jobs) or _GUESSED_SECONDS)
+        for needed in step.needs:
+            if needed in after:
+                after[needed] = max(after[needed], chain[name])
+    return chain
+
+
+def estimate(context: Context, pending: Mapping[str, Step]) -> float | None:
+    """The time for all pending steps with cold compiler caches, if each has been timed before."""
+    work = [context.history.cpu_seconds(step) for step in pending.values()]
+    if not work or None in work:
+        return None
+    return max(*remaining_seconds(context, pending).values(), sum(filter(None, work)) / context.jobs)

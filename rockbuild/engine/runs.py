@@ -1,0 +1,52 @@
+"""The record of the last run that built something, from which `report` draws."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from rockbuild.build.context import Context
+from rockbuild.engine.outcome import Outcome
+from rockbuild.engine.scheduler import Progress
+from rockbuild.model.errors import RockbuildError
+from rockbuild.model.settings import Settings
+from rockbuild.plan.plan import Plan
+from rockbuild.store.files import read_json, write_json
+
+RUN_FORMAT = 1
+
+
+def _path(settings: Settings) -> Path:
+    return settings.state_dir / "last-run.json"
+
+
+def save_run(context: Context, plan: Plan, progress: Progress, outcome: Outcome, started: float) -> None:
+    components = [
+        {
+            "name": name,
+            **vars(each),
+            "needs": plan.steps[name].needs if name in plan.steps else (),
+            "usage": vars(usage) if (usage := progress.usages.get(name)) and usage.started else None,
+        }
+        for name, each in outcome.components.items()
+    ]
+    run = {
+        "format": RUN_FORMAT,
+        "release": plan.project.release.name,
+        "targets": plan.project.targets,
+        "mode": context.mode,
+        "jobs": context.jobs,
+        "ok": outcome.ok,
+        "started": started,
+        "seconds": outcome.seconds,
+        "components": components,
+        "samples": [asdict(sample) for sample in context.monitor.samples],
+    }
+    write_json(_path(context.settings), run)
+
+
+def load_run(settings: Settings) -> dict[str, Any]:
+    run = read_json(_path(settings))
+    if run.get("format") != RUN_FORMAT:
+        hint = "run `rockbuild build` first, or name the folder with --build-dir"
+        raise RockbuildError("no-run", f"nothing has been built in {settings.build_dir}", hint=hint)
+    return run

@@ -1,0 +1,183 @@
+"""Running the pending steps: sources are fetched ahead, and each step starts when its dependencies are done."""
+
+import queue
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+
+from rockbuild.build.compilation import Inputs
+from rockbuild.build.context import Context
+from rockbuild.build.history import Usage
+from rockbuild.build.runner import open_log, run_step
+from rockbuild.engine.forecast import BORROWED, Forecast, document_for, note_result, reason_to_build, remaining_seconds
+from rockbuild.engine.outcome import ComponentOutcome
+from rockbuild.model.digests import digest_json
+from rockbuild.model.errors import Cancelled, RockbuildError, from_os_error
+from rockbuild.model.events import Finished, Phase, Status
+from rockbuild.plan.steps import Step, root_packages
+from rockbuild.sources.patches import apply_patches
+from rockbuild.store.store import Result, Store
+from rockbuild.store.tree import Tree, merge, normalised
+
+_FETCHERS = 4
+
+
+@dataclass
+class Progress:
+    outcomes: dict[str, ComponentOutcome] = field(default_factory=dict)
+    results: dict[str, Result] = field(default_factory=dict)
+    usages: dict[str, Usage] = field(default_factory=dict)
+    errors: list[RockbuildError] = field(default_factory=list)
+
+
+def patched_source(context: Context, step: Step) -> tuple[str, Tree]:
+    """The digest of the source as pinned, and its tree with the patches applied."""
+    digest = context.fetcher.source(step)
+    return digest, apply_patches(context.store, context.supervisor, context.store.tree(digest), step.patches)
+
+
+def combined(store: Store, outputs: Mapping[str, str | None]) -> tuple[Tree, dict[str, str]]:
+    """The outputs as one tree, with each path's owner. They lie over a borrowed tree, replacing what it has."""
+    tree, owners = merge({name: store.tree(digest) for name, digest in outputs.items() if digest and name != BORROWED})
+    if borrowed := outputs.get(BORROWED):
+        tree = normalised(store.tree(borrowed) | tree, "the tree given with --against")
+        owners = {path: owners.get(path, BORROWED) for path in tree}
+    return tree, owners
+
+
+class Scheduler:
+    def __init__(
+        self, context: Context, steps: Mapping[str, Step], forecasts: Mapping[str, Forecast], known: Mapping[str, str]
+    ) -> None:
+        self._context = context
+        self._steps = steps
+        self._forecasts = forecasts
+        self._outputs = dict(known)
+        self._pending = {name: step for name, step in steps.items() if forecasts[name].result is None}
+        self._priority = remaining_seconds(context, self._pending)
+        self._sources: dict[str, Future[tuple[str, Tree]]] = {}
+        self._done: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()  # run by the main thread
+        self._running: set[str] = set()
+        self.progress = Progress()
+
+    def run(self) -> Progress:
+        for name, expected in self._forecasts.items():
+            if expected.result:
+                self._succeed(name, expected.result, "cached", "up to date")
+        if not self._pending:
+            return self.progress
+        fetchers, builders = ThreadPoolExecutor(_FETCHERS), ThreadPoolExecutor(len(self._pending))
+        try:
+            self._fetch_ahead(fetchers)
+            self._start_ready(builders)
+            while self._running:
+                self._done.get()()
+                self._start_ready(builders)
+        except BaseException:
+            self._context.supervisor.cancel()
+            raise
+        finally:
+            for pool in (fetchers, builders):
+                pool.shutdown(wait=False, cancel_futures=True)
+        self._skip_the_rest()
+        return self.progress
+
+    def _by_priority(self) -> list[Step]:
+        return sorted(self._pending.values(), key=lambda step: -self._priority[step.name])
+
+    def _fetch_ahead(self, fetchers: ThreadPoolExecutor) -> None:
+        context = self._context
+        for step in self._by_priority():
+            expected = self._forecasts[step.name]
+            source = expected.document["source"]
+            # A step that may yet turn out cached downloads nothing on the chance.
+            if source is None or not expected.awaited or context.store.has_tree(source):
+                self._sources[step.name] = future = fetchers.submit(self._fetch, step)
+                future.add_done_callback(partial(self._report_failed_fetch, step.name))
+            if step.compiles and context.sandboxed and (source is None or not expected.awaited):
+                fetchers.submit(context.roots.folder, root_packages(step))  # the step meets any error again
+
+    def _fetch(self, step: Step) -> tuple[str, Tree]:
+        try:
+            return patched_source(self._context, step)
+        except RockbuildError as error:
+            with open_log(self._context.settings, step.name):
+                raise error.about(step.name) from None
+
+    def _report_failed_fetch(self, name: str, future: Future[tuple[str, Tree]]) -> None:
+        if not future.cancelled() and (error := future.exception()):
+            self._done.put(partial(self._fail, name, error))
+
+    def _start_ready(self, builders: ThreadPoolExecutor) -> None:
+        for step in self._by_priority() if not self._context.supervisor.cancelled.is_set() else ():
+            if all(needed in self._outputs for needed in step.mounts):
+                del self._pending[step.name]
+                self._running.add(step.name)
+                future = builders.submit(self._produce, step, dict(self._outputs))
+                future.add_done_callback(partial(self._hand_over, step.name))
+
+    def _hand_over(self, name: str, future: Future[tuple[Result, Status, str]]) -> None:
+        def conclude() -> None:
+            self._running.remove(name)
+            if error := future.exception():
+                self._fail(name, error)
+            else:
+                self._succeed(name, *future.result())
+
+        self._done.put(conclude)
+
+    def _produce(self, step: Step, outputs: Mapping[str, str]) -> tuple[Result, Status, str]:
+        context = self._context
+        source = self._forecasts[step.name].document["source"]
+        if source and (result := context.store.result(digest_json(document_for(context, step, source, outputs)))):
+            return result, "cached", "its dependencies came out the same"
+
+        context.listener(Phase(step.name, "fetch"))
+        source, tree = self._sources.pop(step.name).result() if step.name in self._sources else self._fetch(step)
+        document = document_for(context, step, source, outputs)
+
+        def wait() -> None:
+            context.supervisor.check()
+            context.listener(Phase(step.name, "waiting for another build"))
+
+        with context.store.locked(digest_json(document), wait):
+            if result := context.store.result(digest_json(document)):
+                return result, "cached", "up to date"
+            reason = reason_to_build(context.settings, step, document)
+            inputs = Inputs(step, document, tree, combined(context.store, document["dependencies"])[0])
+            usage = self.progress.usages[step.name] = Usage()
+            return run_step(context, inputs, usage, self._priority[step.name]), "built", reason
+
+    def _succeed(self, name: str, result: Result, status: Status, reason: str) -> None:
+        self._outputs[name] = result.tree
+        self.progress.results[name] = result
+        note_result(self._context.settings, name, result)
+        self._finish(name, status, reason, result.key)
+
+    def _fail(self, name: str, error: BaseException) -> None:
+        if isinstance(error, Cancelled) or name in self.progress.outcomes:
+            return
+        if isinstance(error, OSError):
+            error = from_os_error(error).about(name)
+        if not isinstance(error, RockbuildError):
+            raise error
+        self._pending.pop(name, None)
+        self.progress.errors.append(error)
+        self._finish(name, "failed", str(error))
+        if not self._context.settings.keep_going:
+            self._context.supervisor.cancel()
+
+    def _skip_the_rest(self) -> None:
+        outcomes = self.progress.outcomes
+        failed = [name for name, outcome in outcomes.items() if outcome.status == "failed"]
+        for name, step in self._steps.items():
+            if name not in outcomes:
+                blocked = [needed for needed in step.mounts if needed not in self._outputs]
+                reason = f"needs {blocked[0]}, which was not built" if blocked else f"stopped because {failed[0]} failed"
+                self._finish(name, "skipped", reason)
+
+    def _finish(self, name: str, status: Status, reason: str, key: str | None = None) -> None:
+        seconds = round(self.progress.usages[name].seconds, 2) if status == "built" else None
+        self.progress.outcomes[name] = ComponentOutcome(status, reason, self._steps[name].targets, key, seconds)
+        self._context.listener(Finished(name, status, reason, seconds or 0.0))

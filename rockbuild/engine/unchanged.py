@@ -1,0 +1,116 @@
+"""Answering "nothing to do" without loading a manifest.
+
+A finished build leaves the list of everything that it read and wrote. If the request is the same and no status on
+that list has moved, the answer is the same too. This module is on the start-up path, so it imports little.
+"""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rockbuild.engine.outcome import ComponentOutcome, Outcome
+from rockbuild.model.events import Listener, Notice
+from rockbuild.model.settings import Settings
+from rockbuild.sources.local import not_source
+from rockbuild.store.files import read_json, write_json
+from rockbuild.store.signatures import settles_at, signature, wait_until_settled, walk
+
+STAMP_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Watched:
+    files: list[str]  # may be absent; for a folder, only its own status counts
+    sources: list[str]  # folders, without what is not source
+    trees: list[str]  # folders, whole
+
+
+def _path(settings: Settings) -> Path:
+    return settings.state_dir / "unchanged.json"
+
+
+def _request(settings: Settings, names: Sequence[str], dependents: bool) -> str:
+    decisive = replace(settings, jobs=None, memory=None, offline=False, keep_going=False, mirrors=(), verify=True)
+    decisive = replace(decisive, overrides=dict(sorted(settings.overrides.items())), develop=dict(sorted(settings.develop.items())))
+    return repr((STAMP_FORMAT, __file__, decisive, list(names), dependents))
+
+
+def _survey(watched: Watched, settings: Settings) -> tuple[str, int]:
+    """A digest of every status, and the latest change among them."""
+    statuses: list[tuple[str, os.stat_result | None]] = [(path, _status(path)) for path in watched.files]
+    for folder in watched.sources + watched.trees:
+        found = walk(folder, not_source(folder, settings) if folder in watched.sources else None)
+        # A folder's time moves with files that do not count, so only its presence does.
+        statuses += [(f"{folder}/{path}", None if stat.S_ISDIR(status.st_mode) else status) for path, status in found]
+    text = repr([(path, status and signature(status)) for path, status in statuses])
+    latest = max((status.st_ctime_ns for _, status in statuses if status), default=0)
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest(), latest
+
+
+def _status(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _host(settings: Settings) -> str | None:
+    if not settings.host:
+        return None
+    from rockbuild.build.host import fingerprint
+
+    return fingerprint(settings.host_path)
+
+
+def forget(settings: Settings) -> None:
+    _path(settings).unlink(missing_ok=True)
+
+
+def leave_stamp(
+    settings: Settings,
+    names: Sequence[str],
+    dependents: bool,
+    outcome: Outcome,
+    notices: Iterable[Notice],
+    *,
+    inputs: Watched,
+    outputs: Watched,
+    started_ns: int,
+    host: str | None,
+) -> None:
+    read, last_edit = _survey(inputs, settings)
+    if settles_at(last_edit) >= started_ns:  # an input changed about when the build read it, or later
+        return
+    written, last_write = _survey(outputs, settings)
+    wait_until_settled(last_write)
+    again = {
+        name: each if each.status == "skipped" else replace(each, status="cached", reason="up to date", seconds=None)
+        for name, each in outcome.components.items()
+    }
+    stamp = {
+        "request": _request(settings, names, dependents),
+        "host": host,
+        "surveys": [[vars(inputs), read], [vars(outputs), written]],
+        "components": [[name, vars(each)] for name, each in again.items()],
+        "out_of_date": outcome.out_of_date,
+        "notices": [vars(notice) for notice in notices],
+    }
+    write_json(_path(settings), stamp)
+
+
+def recall_outcome(settings: Settings, names: Sequence[str], dependents: bool, listener: Listener) -> Outcome | None:
+    try:
+        stamp = read_json(_path(settings))
+        if stamp.get("request") != _request(settings, names, dependents) or stamp["host"] != _host(settings):
+            return None
+        if any(_survey(Watched(**watched), settings)[0] != digest for watched, digest in stamp["surveys"]):
+            return None
+    except OSError:
+        return None
+    for notice in stamp["notices"]:
+        listener(Notice(**notice))
+    components = {name: ComponentOutcome(**each | {"targets": tuple(each["targets"])}) for name, each in stamp["components"]}
+    return Outcome(settings.dist, components, out_of_date=stamp["out_of_date"], seconds=0.0)

@@ -1,0 +1,49 @@
+"""The lists of what a build reads and writes, for `unchanged`."""
+
+import os
+import sysconfig
+from collections.abc import Iterable
+
+from rockbuild.build.context import Context
+from rockbuild.dist.assemble import record_path
+from rockbuild.engine.unchanged import Watched
+from rockbuild.model.data import DATA, PACKAGE
+from rockbuild.model.lock import LOCK_NAME
+from rockbuild.model.settings import is_manifest_path
+from rockbuild.store.store import Result
+
+
+def can_be_watched(context: Context) -> bool:
+    """Not if the answer depends on the machine's GPUs, on a missing sandbox, or on the host's cmake."""
+    settings = context.settings
+    as_asked = context.sandboxed != settings.host
+    return as_asked and not settings.host_cmake and "native" not in (settings.targets or "").casefold()
+
+
+def inputs_of(context: Context, names: Iterable[str]) -> Watched:
+    """For the components in `names`, and the places where a nearer file could appear."""
+    release, settings = context.project.release, context.settings
+    components = [release.components[name] for name in sorted(names)]
+    inner = {"components", f"toolchain/{LOCK_NAME}"}
+    inner |= {f"components/{name}.toml" for name in release.components}
+    inner |= {f"patches/{patch}" for each in components for patch in each.pin.patches}
+    inner |= {f"toolchain/{file}" for each in components for file in each.recipe.install.files.values()}
+    files = [f"{root}/{path}" for root in release.roots for path in sorted(inner)]
+    files += [str(file.path) for file in release.files] + [sysconfig.get_path("purelib")]
+    files += [f"{file.path.parent}/{file.data['extends']}.toml" for file in release.files if "extends" in file.data]
+    files += [os.path.abspath(settings.manifest)] if is_manifest_path(settings.manifest) else []
+
+    sources = [str(PACKAGE), str(DATA / "toolchain")]
+    for each in components:
+        pinned = (*each.pin.source, *(each.pin.prebuilt.source if each.pin.prebuilt else ()))
+        local = [source.path for source in pinned if source.path and os.path.isdir(source.path)]
+        sources += [settings.develop[each.name]] if each.name in settings.develop else local
+    against = [str(settings.against)] if settings.against else []
+    return Watched(files + against, list(dict.fromkeys(sources)), [path for path in against if os.path.isdir(path)])
+
+
+def outputs_of(context: Context, results: Iterable[Result]) -> Watched:
+    settings = context.settings
+    files = [str(context.store.result_path(result.key)) for result in results]
+    files += [str(record_path(settings)), str(settings.state_dir / "config.json")]
+    return Watched(files, [], [str(settings.dist)])

@@ -1,0 +1,1 @@
+"""What users write and what the engine reports: manifests, GPU targets, settings, errors and events."""

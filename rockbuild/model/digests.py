@@ -1,0 +1,22 @@
+"""SHA-256 of bytes, files and JSON documents."""
+
+import hashlib
+import json
+from pathlib import Path
+
+
+def digest_bytes(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def digest_file(path: Path | str, algorithm: str = "sha256") -> str:
+    with open(path, "rb") as stream:
+        return hashlib.file_digest(stream, algorithm).hexdigest()
+
+
+def canonical_json(document: object) -> bytes:
+    return json.dumps(document, sort_keys=True, separators=(",", ":")).encode("ascii")
+
+
+def digest_json(document: object) -> str:
+    return digest_bytes(canonical_json(document))

@@ -1,0 +1,77 @@
+"""Errors that a user can act on: a message, where it comes from, and a hint."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class RockbuildError(Exception):
+    """A fetch, build or check failed. `reason` is a stable word for programs; the message is for people."""
+
+    exit_code = 1
+
+    def __init__(
+        self,
+        reason: str,
+        message: str,
+        *,
+        hint: str | None = None,
+        where: str | None = None,
+        details: Iterable[str] = (),
+        log: Path | None = None,
+    ) -> None:
+        super().__init__(f"{where}: {message}" if where else message)
+        self.message = message
+        self.reason = reason
+        self.hint = hint
+        self.where = where
+        self.details = tuple(details)
+        self.log = log
+
+    def about(self, component: str) -> "RockbuildError":
+        """A copy that names the component. One error, such as a failed download, may stop several."""
+        message = self.message if component in self.message.split() else f"{component}: {self.message}"
+        return type(self)(self.reason, message, hint=self.hint, where=self.where, details=self.details, log=self.log)
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "reason": self.reason,
+            "message": str(self),
+            "hint": self.hint,
+            "where": self.where,
+            "details": list(self.details),
+            "log": str(self.log) if self.log else None,
+        }
+
+
+class UsageError(RockbuildError):
+    """The command line, a setting or a manifest is wrong."""
+
+    exit_code = 2
+
+
+class Cancelled(Exception):
+    """Raised in a worker when the run is being stopped."""
+
+
+def suggest(wrong: str, known: Iterable[str], otherwise: str) -> str:
+    """A hint that names the nearest known word, if one is near."""
+    import difflib
+
+    by_folded = {name.casefold(): name for name in known}
+    nearest = difflib.get_close_matches(wrong.casefold()[:100], by_folded, n=1)
+    return f'did you mean "{by_folded[nearest[0]]}"?' if nearest else otherwise
+
+
+def from_os_error(error: OSError) -> RockbuildError:
+    """Explain a failure of the machine, as opposed to a bug."""
+    import errno
+
+    place = f"{error.filename}: " if error.filename else ""
+    message = f"{place}{error.strerror or error}"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        hint = "free some room, or move --build-dir or --cache-dir; finished components are kept"
+        return RockbuildError("disk-full", message, hint=hint)
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        hint = "check the permissions, or choose a --build-dir and --cache-dir that you can write to"
+        return RockbuildError("permission", message, hint=hint)
+    return RockbuildError("system", message)

@@ -1,0 +1,99 @@
+"""The field types and base table of every manifest, forgiving of how people type them."""
+
+import posixpath
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, WithJsonSchema, model_validator
+
+from rockbuild.model.units import parse_size
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, alias_generator=lambda name: name.replace("_", "-")
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_underscores(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        renamed = {key.replace("_", "-"): value for key, value in data.items()}
+        if len(renamed) < len(data):
+            raise ValueError("a key stands twice, once with underscores and once with hyphens")
+        return renamed
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | dict) else value
+
+
+def _version(value: Any) -> Any:
+    if isinstance(value, float):
+        raise ValueError("a version typed as a number loses digits (6.10 reads as 6.1); put it in quotes")
+    return str(value) if type(value) is int else value
+
+
+def _matching(pattern: str, what: str, *, lower: bool = False) -> AfterValidator:
+    def check(value: str) -> str:
+        value = value.strip().lower() if lower else value.strip()
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f'"{value}" is not {what}')
+        return value
+
+    return AfterValidator(check)
+
+
+def _inner_path(value: str) -> str:
+    path = posixpath.normpath(value)
+    if path.startswith("/") or ".." in path.split("/") or "\0" in path:
+        raise ValueError(f'"{value}" must be a relative path that stays inside its folder')
+    return path
+
+
+def _size(value: str) -> str:
+    parse_size(value)
+    return value
+
+
+def _text(value: str) -> str:
+    if "\0" in value:
+        raise ValueError("text cannot hold a NUL character")
+    return value
+
+
+def cmake_value(value: Any) -> Any:
+    if isinstance(value, bool):
+        return "ON" if value else "OFF"
+    if isinstance(value, float):
+        raise ValueError("a number with a point loses digits (1.10 reads as 1.1); put it in quotes")
+    if isinstance(value, list) and not any(isinstance(item, dict) for item in value):
+        return ";".join(str(cmake_value(item)) for item in value)
+    return str(value) if isinstance(value, int) else value
+
+
+OPTION_NAME = r"[A-Za-z_][\w.+-]*(:[A-Z]+)?"
+
+OneOrMany = BeforeValidator(_as_list)
+_ONE_OR_MANY_STRINGS = WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}})
+
+Text = Annotated[str, AfterValidator(_text)]
+Strings = Annotated[tuple[Text, ...], OneOrMany, _ONE_OR_MANY_STRINGS]
+Version = Annotated[str, _matching(r"\w[\w.+~:-]*", "a version"), BeforeValidator(_version)]
+Name = Annotated[str, _matching(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,99}", "a name of letters, digits and . _ + -")]
+Names = Annotated[tuple[Name, ...], OneOrMany, _ONE_OR_MANY_STRINGS]
+Sha256 = Annotated[str, _matching(r"[0-9a-f]{64}", "a SHA-256 checksum of 64 hex digits", lower=True)]
+Sha1 = Annotated[str, _matching(r"[0-9a-f]{40}", "a SHA-1 checksum of 40 hex digits", lower=True)]
+Commit = Annotated[str, _matching(r"[0-9a-f]{40}|[0-9a-f]{64}", "a full commit ID of 40 hex digits", lower=True)]
+Location = Annotated[str, _matching(r"[^-\0\n][^\0\n]*", "a URL or path")]
+Locations = Annotated[tuple[Location, ...], OneOrMany, _ONE_OR_MANY_STRINGS]
+InnerPath = Annotated[str, AfterValidator(_inner_path)]
+InnerPaths = Annotated[tuple[InnerPath, ...], OneOrMany, _ONE_OR_MANY_STRINGS]
+Size = Annotated[str, AfterValidator(_size)]
+Variable = Annotated[str, _matching(OPTION_NAME, "a variable name")]
+Variables = Annotated[tuple[Variable, ...], OneOrMany, _ONE_OR_MANY_STRINGS]
+OptionValue = Annotated[
+    Text, BeforeValidator(cmake_value), WithJsonSchema({"type": ["string", "boolean", "integer", "array"]})
+]
+Options = dict[Variable, OptionValue]

@@ -1,0 +1,244 @@
+"""Loading a release: its manifest, the ones it extends, and each component's recipe."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from rockbuild.model.data import DATA
+from rockbuild.model.errors import UsageError, suggest
+from rockbuild.model.schema import Manifest, Pin, Recipe, RecipeFields, Source
+from rockbuild.model.settings import is_manifest_path
+from rockbuild.model.tomlfile import TomlFile, display_path, read_toml
+from rockbuild.model.validation import validate
+
+MAX_EXTENDS = 16
+_OVERRIDABLE = {name.replace("_", "-") for name in RecipeFields.model_fields}
+
+
+@dataclass(frozen=True)
+class Component:
+    """A recipe with its release's overrides applied, and its pin."""
+
+    name: str
+    recipe: Recipe
+    pin: Pin
+    recipe_file: TomlFile
+    pin_files: tuple[tuple[TomlFile, str], ...]  # each manifest that mentions it and the name there, nearest first
+
+    def where(self, *keys: str | int) -> str:
+        """The file and line that gave this component the value at `keys`."""
+        for file, name in self.pin_files:
+            if file.has("components", name, *keys[:1]):
+                return file.where("components", name, *keys)
+        return self.recipe_file.where(*keys)
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+    version: str
+    components: Mapping[str, Component]
+    profiles: Mapping[str, tuple[str, ...]]
+    excluded_targets: Mapping[str, str]  # with the reason
+    files: tuple[TomlFile, ...]  # nearest first
+    roots: tuple[Path, ...]  # folders that may hold components/, patches/ and toolchain/, nearest first
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        aliases = {fold(alias): name for name, each in self.components.items() for alias in each.recipe.aliases}
+        return aliases | {fold(name): name for name in self.components}
+
+    def lookup(self, spelling: str) -> str | None:
+        return self._spellings.get(fold(spelling))
+
+    def component(self, spelling: str) -> Component:
+        """The component that a user means by `spelling`."""
+        name = self.lookup(spelling)
+        if name is None:
+            hint = suggest(spelling, self.components, "`rockbuild list` shows its components")
+            raise UsageError("unknown-component", f'{self.name} has no component "{spelling}"', hint=hint)
+        return self.components[name]
+
+    def find(self, folder: str, name: str) -> Path | None:
+        return _find(self.roots, folder, name)
+
+
+def fold(name: str) -> str:
+    return re.sub(r"[-_]", "", name.casefold())
+
+
+def bundled_releases() -> list[str]:
+    return sorted(path.stem for path in (DATA / "manifests").glob("*.toml"))
+
+
+def load_release(reference: str) -> Release:
+    """Load a bundled release by name, or a manifest by path."""
+    chain = _read_chain(reference)
+    files = tuple(file for file, _ in chain)
+    # A manifest in manifests/ has components/ beside that folder; a lone one may have it beside itself.
+    nearby = [folder for file in files for folder in (file.path.parent.parent, file.path.parent)]
+    roots = tuple(dict.fromkeys([*nearby, DATA]))
+    version = next((manifest.version for _, manifest in chain if manifest.version), None)
+    if version is None:
+        raise UsageError("missing-key", '"version" is missing', where=files[0].where(), hint='add: version = "1.0"')
+
+    recipes = _RecipeFinder(roots)
+    mentions: dict[str, list[tuple[TomlFile, str, Pin]]] = {}
+    for file, manifest in reversed(chain):
+        for spelling, pin in manifest.components.items():
+            earlier = mentions.setdefault(recipes.canonical(spelling, file), [])
+            if earlier and earlier[-1][0] is file:
+                message = f'"{spelling}" and "{earlier[-1][1]}" are the same component'
+                raise UsageError("duplicate", message, where=file.where("components", spelling), hint="keep one")
+            earlier.append((file, spelling, pin))
+    components = {name: _component(name, recipes.read(name), each) for name, each in mentions.items()}
+
+    profiles: dict[str, tuple[str, ...]] = {}
+    excluded = next((each.exclude_targets for _, each in chain if "exclude_targets" in each.model_fields_set), {})
+    release = Release(files[0].path.stem, version, components, profiles, excluded, files, roots)
+    for file, manifest in reversed(chain):
+        for profile, members in manifest.profiles.items():
+            profiles[profile] = tuple(_member(release, file, profile, *each) for each in enumerate(members))
+    profiles.setdefault("default", tuple(components))
+    return release
+
+
+def _member(release: Release, file: TomlFile, profile: str, index: int, spelling: str) -> str:
+    name = release.lookup(spelling)
+    if name is None:
+        raise UsageError(
+            "unknown-component",
+            f'profile {profile} names "{spelling}", which this release does not pin',
+            where=file.where("profiles", profile, index),
+            hint=suggest(spelling, release.components, f"add [components.{spelling}]"),
+        )
+    return name
+
+
+def _read_chain(reference: str) -> list[tuple[TomlFile, Manifest]]:
+    chain: list[tuple[TomlFile, Manifest]] = []
+    path = _manifest_path(reference, None)
+    while True:
+        file = read_toml(path)
+        manifest = validate(Manifest, file)
+        chain.append((file, manifest))
+        if manifest.extends is None:
+            return chain
+        path = _manifest_path(manifest.extends, file)
+        if len(chain) > MAX_EXTENDS or any(path == seen.path for seen, _ in chain):
+            route = " -> ".join([*(seen.path.name for seen, _ in chain), path.name])
+            message = f"manifests extend each other in a circle, or over {MAX_EXTENDS} deep: {route}"
+            raise UsageError("cycle", message, where=file.where("extends"), hint="remove one extends")
+
+
+def _manifest_path(reference: str, extender: TomlFile | None) -> Path:
+    folder = extender.path.parent if extender else Path.cwd()
+    if is_manifest_path(reference):
+        candidates = [_absolute(reference, folder)]
+    else:
+        candidates = [DATA / "manifests" / f"{reference}.toml"]
+        if extender and folder / f"{reference}.toml" != extender.path:
+            candidates.insert(0, folder / f"{reference}.toml")
+    for candidate in candidates:
+        if candidate.is_file():
+            return candidate
+    releases = bundled_releases()
+    raise UsageError(
+        "unknown-manifest",
+        f'there is no release or manifest file "{reference}"',
+        where=extender.where("extends") if extender else None,
+        hint=suggest(reference, releases, f"give a path to a .toml file, or one of: {', '.join(releases)}"),
+    )
+
+
+def _find(roots: Sequence[Path], folder: str, name: str) -> Path | None:
+    return next((path for root in roots if os.path.exists(path := root / folder / name)), None)
+
+
+class _RecipeFinder:
+    def __init__(self, roots: Sequence[Path]) -> None:
+        self._paths = {
+            path.stem: path for root in reversed(roots) for path in sorted((root / "components").glob("[!.]*.toml"))
+        }
+        self._home = roots[0] / "components"
+        self._read: dict[str, tuple[TomlFile, Recipe]] = {}
+
+    def read(self, name: str) -> tuple[TomlFile, Recipe]:
+        if name not in self._read:
+            file = read_toml(self._paths[name])
+            self._read[name] = file, validate(Recipe, file)
+        return self._read[name]
+
+    def canonical(self, spelling: str, manifest: TomlFile) -> str:
+        if spelling in self._paths:
+            return spelling
+        for name in self._paths:
+            if fold(spelling) in map(fold, (name, *self.read(name)[1].aliases)):
+                return name
+        raise UsageError(
+            "unknown-component",
+            f'"{spelling}" is pinned, but has no recipe',
+            where=manifest.where("components", spelling),
+            hint=suggest(spelling, self._paths, f"write {display_path(self._home / spelling)}.toml"),
+        )
+
+
+def _component(name: str, recipe: tuple[TomlFile, Recipe], mentions: list[tuple[TomlFile, str, Pin]]) -> Component:
+    pinned: dict[str, Any] = {}
+    for file, _, layer in mentions:
+        written = layer.model_dump(by_alias=True, exclude_unset=True)
+        if "source" in written:
+            written["source"] = [_anchored(source, file) for source in layer.source]
+            # Whoever moves the source means that source to be built.
+            pinned.pop("prebuilt", None)
+        if layer.prebuilt:
+            written["prebuilt"]["source"] = [_anchored(source, file) for source in layer.prebuilt.source]
+        if "options" in written:
+            written = _merge(written, {"build": {"options": written.pop("options")}})
+        pinned = _merge(pinned, written)
+
+    pin = Pin.model_validate(pinned)
+    overrides = {key: value for key, value in pinned.items() if key in _OVERRIDABLE}
+    pin_files = tuple((file, spelling) for file, spelling, _ in reversed(mentions))
+    if not pin.source and not pin.prebuilt:
+        where = pin_files[0][0].where("components", pin_files[0][1])
+        hint = 'add one, such as: source = { path = "../src" }'
+        raise UsageError("missing-key", f"{name} has no source", where=where, hint=hint)
+    if pin.gpu and not pin.gpu.variable and not recipe[1].gpu:
+        where = pin_files[0][0].where("components", pin_files[0][1], "gpu")
+        raise UsageError("missing-key", '"gpu.variable" is missing', where=where, hint="the recipe has none either")
+    merged = recipe[1]
+    if overrides:
+        merged = Recipe.model_validate(_merge(merged.model_dump(by_alias=True, exclude_unset=True), overrides))
+    return Component(name, merged, pin, recipe[0], pin_files)
+
+
+def _merge(base: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
+    """Tables merge key by key; any other value replaces the one below it."""
+    merged = dict(base)
+    for key, value in override.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merge(base[key], value) if both_tables else value
+    return merged
+
+
+def _anchored(source: Source, file: TomlFile) -> dict[str, Any]:
+    """The source with its local paths made absolute, since they are relative to the file that names them."""
+    written = source.model_dump(by_alias=True, exclude_unset=True)
+    folder = file.path.parent
+    if source.path:
+        written["path"] = str(_absolute(source.path, folder))
+    if source.git and not re.match(r"[^/]+:", source.git):
+        written["git"] = str(_absolute(source.git, folder))
+    if source.url:
+        written["url"] = [url if "://" in url else _absolute(url, folder).as_uri() for url in source.url]
+    return written
+
+
+def _absolute(path: str, folder: Path) -> Path:
+    # Links within `path` stay, so that pointing one elsewhere is seen as a change.
+    return Path(os.path.normpath(folder.resolve() / os.path.expanduser(path)))

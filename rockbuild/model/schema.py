@@ -1,0 +1,179 @@
+"""Recipes and releases as they are written. Field descriptions become the editor schema."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
+
+from rockbuild.model.fields import (
+    Commit,
+    InnerPath,
+    InnerPaths,
+    Location,
+    Locations,
+    Name,
+    Names,
+    OneOrMany,
+    Options,
+    Sha1,
+    Sha256,
+    Size,
+    Strings,
+    Table,
+    Text,
+    Variables,
+    Version,
+)
+
+MANIFEST_FORMAT = 1
+
+
+def _with_reasons(value: Any) -> Any:
+    names = [value] if isinstance(value, str) else value
+    return dict.fromkeys(map(str, names), "") if isinstance(names, list | tuple) else names
+
+
+Exclusions = Annotated[
+    dict[str, str], BeforeValidator(_with_reasons), WithJsonSchema({"type": ["string", "array", "object"]})
+]
+
+
+class Build(Table):
+    system: Literal["cmake", "copy"] = Field("cmake", description="copy installs the source tree as it is")
+    toolchain: Literal["host", "clang", "hip"] = Field("host", description="Which compiler builds it")
+    type: Literal["Release", "RelWithDebInfo", "Debug", "MinSizeRel"] = Field("Release", description="CMake build type")
+    project_dir: InnerPath = Field(".", description="The source folder that holds the top CMakeLists.txt")
+    install_dir: InnerPath = Field(".", description="The folder of the tree that is its install prefix")
+    options: Options = Field({}, description="CMake cache variables")
+    environment: Options = Field({}, description="Environment variables of the build")
+    flags: Strings = Field((), description="Compiler flags for host and device code")
+    host_flags: Strings = Field((), description="Compiler flags for host code only")
+    device_flags: Strings = Field((), description="Compiler flags for device code only")
+    link_flags: Strings = Field((), description="Linker flags")
+    asan: bool = Field(False, description="Build host code with AddressSanitizer")
+    memory_per_job: Size = Field("500M", description="Peak of one compile, until one is measured")
+    memory_per_link: Size | None = Field(None, description="Peak of one link, until one is measured")
+    jobserver: bool = Field(True, description="false reserves a fixed share, told to the build as ROCKBUILD_JOBS")
+    disk: Size | None = Field(None, description="Room that the installed files take, for the preflight")
+
+
+class Install(Table):
+    links: dict[InnerPath, Text] = Field({}, description="Symbolic links to add: path = target")
+    files: dict[InnerPath, InnerPath] = Field({}, description="Files to add from toolchain/: path = file")
+    remove: Strings = Field((), description="Patterns of installed paths to leave out")
+
+
+class Gpu(Table):
+    variable: Variables = Field(description="CMake variables that receive the list of targets")
+    exclude: Exclusions = Field({}, description="Unsupported targets, families or patterns: a list, or name = reason")
+    generic: bool = Field(True, description="false replaces a generic target by the processors that it covers")
+    features: bool = Field(True, description="false drops :xnack and :sramecc suffixes")
+
+
+class Check(Table):
+    files: InnerPaths = Field((), description="Paths or patterns that must exist")
+    device_code: InnerPaths = Field((), description="Files that must hold code for exactly the component's targets")
+    kernel_files: InnerPaths = Field((), description="Patterns with {target} that must match exactly its targets")
+    smoke: Names = Field((), description="Programs in toolchain/smoke that must pass")
+
+
+class Tests(Table):
+    options: Options = Field({}, description="CMake variables that turn on its tests and benchmarks")
+    needs_gpu: bool = Field(True, description="false lets `rockbuild test` run the ctest suite without a GPU")
+    build_depends: Names = Field((), description="Components that only the tests need")
+    system_packages: Names = Field((), description="Debian packages that only the tests need")
+
+
+class RecipeFields(Table):
+    """What a recipe says and a release may override."""
+
+    license: str | None = Field(None, description="SPDX expression")
+    depends: Names = Field((), description="Needed to build and to run; goes into dist/rocm")
+    build_depends: Names = Field((), description="Needed only to build")
+    system_packages: Names = Field((), description="Debian packages that the build root gets for this component")
+    python_packages: Names = Field((), description="Packages of rockbuild's environment that its generators import")
+    build: Build = Build.model_construct()
+    install: Install = Install.model_construct()
+    gpu: Gpu | None = Field(None, description="Without this table the component is target-neutral")
+    check: Check = Check.model_construct()
+    tests: Tests | None = None
+
+
+class Recipe(RecipeFields):
+    summary: str = Field(description="One line on what it is")
+    format: Literal[1] = 1
+    aliases: Names = Field((), description="Other spellings of its name")
+    cmake_packages: Names = Field((), description="Names under which find_package finds it")
+
+
+class DebianFile(Table):
+    suite: Name
+    package: Name = Field(description="The source package, or for a .deb the binary package")
+    version: Version
+    path: InnerPath = Field(description="The file's path in a mirror, from pool/ on")
+    sha1: Sha1 = Field(description="The file's name in Debian's snapshot service")
+
+
+class Source(Table):
+    url: Locations = Field((), description="Where the archive is; several are tried in order")
+    debian: DebianFile | None = Field(None, description="The Debian package that holds the archive")
+    sha256: Sha256 | None = None
+    strip: bool = Field(True, description="Drop an archive's single top folder")
+    git: Location | None = Field(None, description="URL or path of a repository")
+    commit: Commit | None = None
+    submodules: bool = True
+    path: Location | None = Field(None, description="A local folder, relative to this file")
+    packages: Names = Field((), description="Binary packages of the build-root lock, unpacked together")
+    subdir: InnerPath = Field(".", description="Take only this folder")
+    exclude: Strings = Field((), description="Patterns of paths to leave out, before layout applies")
+    layout: dict[InnerPath, InnerPath] = Field({}, description="Take only these paths, each to a new place")
+    into: InnerPath = Field(".", description="The folder of the source tree that receives it")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        archive = bool(self.url or self.debian)
+        if archive + bool(self.git) + bool(self.path) + bool(self.packages) != 1:
+            raise ValueError("a source needs exactly one of url (or debian), git, path and packages")
+        if archive != bool(self.sha256):
+            raise ValueError("an archive needs its sha256" if archive else "sha256 goes with url or debian")
+        if bool(self.git) != bool(self.commit):
+            raise ValueError("a git source needs its commit" if self.git else "commit goes with git")
+        return self
+
+
+Sources = Annotated[tuple[Source, ...], OneOrMany]
+
+
+class Prebuilt(Table):
+    source: Sources = Field(min_length=1, description="Finished files, laid out as they go into the tree")
+    system_packages: Names = Field((), description="Debian packages that hold the libraries to bundle")
+    glibc: Version | None = Field(None, description="The oldest glibc that runs it")
+
+
+class GpuOverride(Gpu):
+    variable: Variables = ()
+
+
+class Pin(RecipeFields):
+    version: Version | None = None
+    source: Sources = Field((), description="One source, or several that are merged")
+    patches: InnerPaths = Field((), description="Files under patches/, applied in order")
+    prebuilt: Prebuilt | None = Field(None, description="Used unless --from-source names the component")
+    options: Options = Field({}, description="Short for build.options")
+    gpu: GpuOverride | None = None
+
+
+class Manifest(Table):
+    format: int = Field(description="The version of this file format")
+    version: Version | None = Field(None, description="The stack's version, written to .info/version")
+    summary: str | None = None
+    extends: Location | None = Field(None, description="A release's name, or a path relative to this file")
+    exclude_targets: Exclusions = Field({}, description="GPU targets that this release cannot build for at all")
+    profiles: dict[Name, Names] = Field({}, description="Named sets of components")
+    components: dict[Name, Pin] = {}
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, number: int) -> int:
+        if number != MANIFEST_FORMAT:
+            raise ValueError(f"this rockbuild reads format {MANIFEST_FORMAT}, not {number}; a newer one may")
+        return number

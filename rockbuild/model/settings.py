@@ -1,0 +1,71 @@
+"""Everything that a user chooses about a build."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+DEFAULT_MANIFEST = "rocm-6.4-llvm22"
+DEFAULT_HOST_PATH = "/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin"
+SNAPSHOT_SERVICE = "https://snapshot.debian.org"
+
+
+def default_cache_dir() -> Path:
+    import platformdirs
+
+    return platformdirs.user_cache_path("rockbuild")
+
+
+def is_manifest_path(reference: str) -> bool:
+    return os.sep in reference or reference.endswith(".toml")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The common options of the command line, under the same names. docs/commands.md describes each."""
+
+    build_dir: Path = Path("build")
+    cache_dir: Path = field(default_factory=default_cache_dir)
+    manifest: str = DEFAULT_MANIFEST
+    profile: str = "default"
+    targets: str | None = None
+    overrides: Mapping[str, str] = field(default_factory=dict)  # "COMPONENT.OPTION": value
+    from_source: tuple[str, ...] = ()
+    with_tests: bool = False
+    debug_info: bool = False
+    host: bool = False
+    host_path: str = DEFAULT_HOST_PATH
+    host_cmake: bool = False
+    require_sandbox: bool = False
+    against: Path | None = None
+    develop: Mapping[str, str] = field(default_factory=dict)  # component: its checkout
+    jobs: int | None = None
+    memory: int | None = None
+    compiler_cache: bool = True
+    offline: bool = False
+    mirrors: tuple[str, ...] = ()
+    snapshot_url: str = SNAPSHOT_SERVICE
+    keep_going: bool = False
+    verify: bool = True
+    gpu: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("build_dir", "cache_dir", "against"):
+            if (path := getattr(self, name)) is not None:
+                object.__setattr__(self, name, Path(os.path.realpath(os.path.expanduser(path))))
+
+    @property
+    def dist(self) -> Path:
+        return self.build_dir / "dist" / "rocm"
+
+    @property
+    def state_dir(self) -> Path:
+        return self.build_dir / ".rockbuild"
+
+    @property
+    def work_dir(self) -> Path:
+        return self.build_dir / "work"
+
+    @property
+    def log_dir(self) -> Path:
+        return self.build_dir / "logs"

@@ -1,0 +1,123 @@
+"""Reading TOML as editors save it, and finding the line of any value in it."""
+
+import bisect
+import codecs
+import os
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rockbuild.model.errors import UsageError
+
+MAX_BYTES = 4 << 20
+MAX_NESTING = 32
+
+KeyPath = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class TomlFile:
+    path: Path
+    text: str
+    data: dict[str, Any]
+
+    def where(self, *keys: str | int) -> str:
+        """ "file:line" of the value at `keys`, or of the nearest table around it."""
+        while keys and _lookup(self.data, keys) is None:
+            keys = keys[:-1]
+        return f"{display_path(self.path)}:{self._line(keys) if keys else 1}"
+
+    def has(self, *keys: str | int) -> bool:
+        return _lookup(self.data, keys) is not None
+
+    def _line(self, keys: KeyPath) -> int:
+        # No TOML library reports positions, so find the shortest start of the file that defines the value.
+        lines = self.text.split("\n")
+
+        def statement_end(count: int) -> tuple[int, dict[str, Any]]:
+            for end in range(count, len(lines)):
+                try:
+                    return end, tomllib.loads("\n".join(lines[:end]))
+                except tomllib.TOMLDecodeError:
+                    continue
+            return len(lines), self.data
+
+        def defines(count: int) -> bool:
+            return _lookup(statement_end(count)[1], keys) is not None
+
+        first = bisect.bisect_left(range(len(lines) + 1), True, key=defines)
+        needle = keys[-1] if isinstance(keys[-1], str) else f'"{_lookup(self.data, keys)}"'
+        statement = range(first, statement_end(first)[0] + 1)
+        return next((number for number in statement if needle in lines[number - 1]), first)
+
+
+def _lookup(value: Any, keys: KeyPath) -> Any:
+    for key in keys:
+        if isinstance(value, dict) and isinstance(key, str):
+            value = value.get(key, value.get(key.replace("-", "_")))
+        elif isinstance(value, list) and isinstance(key, int) and key < len(value):
+            value = value[key]
+        else:
+            return None
+    return value
+
+
+def display_path(path: Path) -> str:
+    relative = os.path.relpath(path)
+    return str(path) if relative.startswith("..") else relative
+
+
+def read_toml(path: Path) -> TomlFile:
+    name = display_path(path)
+    text = _read_text(path, name)
+    too_deep = UsageError("too-deep", f"values nest more than {MAX_NESTING} deep", where=name, hint="flatten them")
+    if re.search(rf"(?m)^[ \t\[]*(?:[\w-]+\.){{{MAX_NESTING}}}", text):
+        raise too_deep
+    try:
+        data = tomllib.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise _syntax_error(error, name, text) from None
+    if _depth(data) > MAX_NESTING:
+        raise too_deep
+    return TomlFile(path, text, data)
+
+
+def _read_text(path: Path, name: str) -> str:
+    try:
+        with path.open("rb") as stream:
+            raw = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError("unreadable", f"cannot read {name}: {error.strerror}", hint="check the path") from None
+    if len(raw) > MAX_BYTES:
+        raise UsageError("too-large", f"the file is over {MAX_BYTES >> 20} MiB", where=name, hint="split it")
+    encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        return re.sub(r"\r\n?", "\n", raw.decode(encoding))
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise UsageError("encoding", "this is not UTF-8", where=f"{name}:{line}", hint="save it as UTF-8") from None
+
+
+def _depth(value: Any) -> int:
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+    return 0 if children is None else 1 + max(map(_depth, children), default=0)
+
+
+def _syntax_error(error: ValueError, name: str, text: str) -> UsageError:
+    lines = text.rstrip("\n").split("\n")
+    position = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)", str(error))
+    number = min(int(position[1]), len(lines)) if position and position[1] else len(lines)
+    line = lines[number - 1]
+    hint = 'text goes in double quotes, as in version = "6.4.3", and each key may stand once'
+    if re.search("[\u2018\u2019\u201c\u201d]", line):
+        hint = 'the line has typographic quotes; use straight ones (")'
+    elif re.search("[\u00a0\u200b\u3000\ufeff]", line):
+        hint = "the line has a no-break or invisible space; retype its spaces"
+    elif "\0" in line:
+        hint = "the file looks like UTF-16; save it as UTF-8"
+    message = str(error)[: position.start()] if position else str(error)
+    return UsageError("syntax", f"not valid TOML: {message}", where=f"{name}:{number}", hint=hint, details=[line[:200]])

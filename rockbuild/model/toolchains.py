@@ -1,0 +1,52 @@
+"""The data in toolchain/ that says which compilers, packages and host tools a build uses."""
+
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from rockbuild.model.data import TOOLCHAIN
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    name: str
+    needs: tuple[str, ...]  # components that must be mounted; the first holds the compiler
+    options: dict[str, str]
+    link_flags: tuple[str, ...]
+    asan_link_flags: tuple[str, ...]
+    offload: bool  # compiles device code
+
+
+@dataclass(frozen=True)
+class BuildRootSpec:
+    suites: tuple[str, ...]
+    base: tuple[str, ...]
+    tools: tuple[str, ...]
+    ignore: tuple[str, ...]
+    links: dict[str, str]
+    glibc: str
+    glibcxx: str
+    host_libraries: frozenset[str]
+
+
+@cache
+def read_data(name: str) -> dict[str, Any]:
+    return tomllib.loads((TOOLCHAIN / name).read_text(encoding="utf-8"))
+
+
+@cache
+def toolchain(name: str) -> Toolchain:
+    data = read_data("toolchains.toml")
+    row = data[name]
+    options = data["common"]["options"] | row["options"]
+    needs, link_flags, asan_link_flags = (tuple(row.get(key, ())) for key in ("needs", "link-flags", "asan-link-flags"))
+    return Toolchain(name, needs, options, link_flags, asan_link_flags, row.get("offload", False))
+
+
+@cache
+def build_root_spec() -> BuildRootSpec:
+    data = read_data("buildroot.toml")
+    suites, base, tools, ignore = (tuple(data[key]) for key in ("suites", "base", "tools", "ignore"))
+    libraries = frozenset(data["host-libraries"])
+    return BuildRootSpec(suites, base, tools, ignore, data["links"], data["glibc"], data["glibcxx"], libraries)

@@ -1,0 +1,76 @@
+"""Checking a TOML file against its table, and saying what is wrong in the file's own terms."""
+
+import typing
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from rockbuild.model.errors import UsageError, suggest
+from rockbuild.model.fields import Table
+from rockbuild.model.tomlfile import KeyPath, TomlFile
+
+T = TypeVar("T", bound=Table)
+
+_EXPECTED = {
+    "string_type": "text in quotes",
+    "tuple_type": "a list",
+    "dict_type": "a table",
+    "model_type": "a table",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+}
+_REFERENCE = "docs/manifests.md describes every key"
+
+
+def validate(model: type[T], file: TomlFile) -> T:
+    try:
+        return model.model_validate(file.data)
+    except ValidationError as failure:
+        # A misspelt key is also reported as a missing one; the misspelling is the cause.
+        first = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        raise _explain(first, model, file) from None
+
+
+def _explain(error: ErrorDetails, model: type[Table], file: TomlFile) -> UsageError:
+    keys = _as_written(error["loc"], file)
+    where = file.where(*keys)
+    name = ".".join(key for key in keys if isinstance(key, str))
+    if error["type"] == "extra_forbidden":
+        known = _keys_at(model, error["loc"][:-1])
+        hint = suggest(str(keys[-1]), known, f"the keys here are {', '.join(known)}")
+        return UsageError("unknown-key", f'unknown key "{name}"', where=where, hint=hint)
+    if error["type"] == "missing":
+        hint = "start the file with: format = 1" if name == "format" else f"add it; {_REFERENCE}"
+        return UsageError("missing-key", f'"{name}" is missing', where=where, hint=hint)
+    expected = _EXPECTED.get(error["type"])
+    problem = f"expected {expected}" if expected else error["msg"].removeprefix("Value error, ")
+    if error["type"] == "literal_error":
+        problem = f'expected {error["ctx"]["expected"]}, not "{error["input"]}"'
+    return UsageError("bad-value", f"{name}: {problem}" if name else problem, where=where, hint=_REFERENCE)
+
+
+def _as_written(location: KeyPath, file: TomlFile) -> KeyPath:
+    """Drop the index that pydantic adds where one value stood for a list of one."""
+    keys: KeyPath = ()
+    for key in location:
+        if key != "[key]" and (isinstance(key, str) or file.has(*keys, key)):
+            keys += (key,)
+    return keys
+
+
+def _keys_at(model: type[Table], location: KeyPath) -> list[str]:
+    remaining = iter(location)
+    for key in remaining:
+        field = model.model_fields.get(str(key).replace("-", "_"))
+        if field is not None:
+            if typing.get_origin(field.annotation) is dict:
+                next(remaining, None)
+            model = _table_in(field.annotation) or model
+    return [name.replace("_", "-") for name in model.model_fields]
+
+
+def _table_in(annotation: Any) -> type[Table] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Table):
+        return annotation
+    return next(filter(None, map(_table_in, typing.get_args(annotation))), None)

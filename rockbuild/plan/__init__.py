@@ -1,0 +1,1 @@
+"""The component graph, resolved into frozen steps, and the keys of those steps."""

@@ -1,0 +1,58 @@
+"""The document whose SHA-256 is a step's key. It holds no workspace path, clock time or job count."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rockbuild.plan.steps import PREFIX, Step
+
+# Raise this when the same document would come to mean different files.
+KEY_FORMAT = 1
+EPOCH = 946_684_800
+
+Document = dict[str, Any]
+
+
+def key_document(
+    step: Step, *, source: str | None, dependencies: Mapping[str, str | None], mode: str, tools: Mapping[str, str]
+) -> Document:
+    """`source` and `dependencies` are tree digests; None stands for one that is not known yet."""
+    install, build = step.recipe.install, step.build
+    document: Document = {
+        "format": KEY_FORMAT,
+        "component": step.name,
+        "system": "prebuilt" if step.prebuilt else build.system,
+        "source": source,
+        "patches": [patch.digest for patch in step.patches],
+        "dependencies": dict(dependencies),
+        "targets": list(step.targets),
+        "prefix": PREFIX,
+        "system-packages": list(step.system_packages),
+        "tools": dict(tools),
+        "install": {
+            "dir": "." if step.prebuilt else build.install_dir,
+            "links": install.links,
+            "remove": list(install.remove),
+            "files": {path: file.digest for path, file in step.added_files.items()},
+        },
+    }
+    if step.compiles:
+        document |= {
+            "mode": mode,
+            "epoch": EPOCH,
+            "options": step.options,
+            "environment": build.environment,
+            "build": {
+                "toolchain": build.toolchain,
+                "project-dir": build.project_dir,
+                "flags": list(build.flags),
+                "host-flags": list(build.host_flags),
+                "device-flags": list(build.device_flags),
+                "link-flags": [*step.toolchain.link_flags, *build.link_flags],
+                "asan": build.asan,
+                "debug-info": step.debug_info,
+            },
+        }
+    if step.checkout:
+        # The one exception to "no paths": debug information points at the checkout. Such results stay on this machine.
+        document["checkout"] = str(step.checkout)
+    return document

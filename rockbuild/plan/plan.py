@@ -1,0 +1,130 @@
+"""From a release and settings to the steps of one run, in build order."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from rockbuild.model.errors import UsageError, suggest
+from rockbuild.model.events import Notice
+from rockbuild.model.lock import LOCK_NAME, Lock, read_lock
+from rockbuild.model.release import Release, load_release
+from rockbuild.model.settings import Settings
+from rockbuild.model.targets import parse_targets
+from rockbuild.plan.component_targets import refuse_unsupported, select_targets
+from rockbuild.plan.graph import Graph
+from rockbuild.plan.overrides import with_overrides
+from rockbuild.plan.steps import Step, resolve_step
+
+
+@dataclass(frozen=True)
+class Project:
+    """A release under one set of settings."""
+
+    settings: Settings
+    release: Release
+    graph: Graph
+    lock: Lock
+    targets: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    project: Project
+    named: tuple[str, ...]  # empty when the profile was asked for
+    steps: dict[str, Step]
+    skipped: dict[str, str]  # with the reason
+    members: frozenset[str]  # the steps whose files go into the tree
+    borrowed: frozenset[str]  # what --against must supply
+    notices: tuple[Notice, ...]
+
+
+def load_project(settings: Settings) -> Project:
+    release = with_overrides(load_release(settings.manifest), settings.overrides)
+    graph = Graph(release, with_tests=settings.with_tests)
+    lock_path = release.find("toolchain", LOCK_NAME)
+    assert lock_path, "the bundled lock is always found"
+    targets = () if settings.targets is None else parse_targets(settings.targets)
+    refuse_unsupported(release, targets)
+    settings = replace(settings, from_source=tuple(release.component(name).name for name in settings.from_source))
+    return Project(settings, release, graph, read_lock(lock_path), targets)
+
+
+def profile_members(project: Project) -> tuple[str, ...]:
+    release, profile = project.release, project.settings.profile
+    if profile not in release.profiles:
+        hint = suggest(profile, release.profiles, f"its profiles are {', '.join(release.profiles)}")
+        raise UsageError("unknown-profile", f'{release.name} has no profile "{profile}"', hint=hint)
+    return release.profiles[profile]
+
+
+def make_plan(project: Project, spellings: Sequence[str] = (), *, strict: bool = True) -> Plan:
+    """The steps for the named components, or for the profile if none is named.
+
+    Unless `strict`, it is no error that targets are missing or that a named component supports none of them.
+    """
+    release, graph = project.release, project.graph
+    named = tuple(dict.fromkeys(release.component(spelling).name for spelling in spellings))
+    profile = profile_members(project)
+    asked = named or profile
+    if project.settings.against and not named:
+        message = "--against builds only the components that are named"
+        raise UsageError("usage", message, hint="name one, as in: rockbuild build COMPONENT --against PATH")
+    candidates = _in_order(project, set(asked) if project.settings.against else graph.to_build(asked))
+
+    selections = {name: select_targets(release.components[name], project.targets) for name in candidates}
+    with_gpu = [name for name in candidates if release.components[name].recipe.gpu]
+    if with_gpu and strict and not project.targets:
+        hint = "name them, as in --targets gfx942,gfx1100, or use --targets native; `rockbuild targets` lists them"
+        raise UsageError("no-targets", f"no GPU targets are set, and {with_gpu[0]} needs them", hint=hint)
+
+    skipped: dict[str, str] = {}
+    for name in candidates:
+        if name in with_gpu and project.targets and not selections[name].targets:
+            skipped[name] = "; ".join(selections[name].remarks)
+        elif blocked := [needed for needed in graph.needs(name) if needed in skipped]:
+            skipped[name] = f"needs {blocked[0]}: {skipped[blocked[0]]}"
+        if strict and name in skipped and name in named:
+            hint = "choose other --targets, or leave the component out"
+            raise UsageError("unsupported-target", f"cannot build {name}: {skipped[name]}", hint=hint)
+
+    wanted = [name for name in asked if name not in skipped]
+    needed = graph.to_build(wanted)
+    steps = {
+        name: step_for(project, name, selections[name].targets, available=set(named) if project.settings.against else None)
+        for name in candidates
+        if name in needed
+    }
+    notices = [Notice(remark, warning=True) for name in steps for remark in selections[name].remarks]
+    notices += [Notice(f"skipping {name}: {reason}", warning=True) for name, reason in skipped.items()]
+    members = graph.to_run(wanted) & steps.keys()
+    borrowed = graph.to_run(needed for name in steps for needed in graph.needs(name)) - steps.keys()
+    return Plan(project, named, steps, skipped, frozenset(members), frozenset(borrowed), tuple(notices))
+
+
+def step_for(project: Project, name: str, targets: tuple[str, ...], available: set[str] | None = None) -> Step:
+    """With `available`, dependencies outside it come from another tree and are no steps."""
+    needs = project.graph.needs(name)
+    mounts = project.graph.to_run(needs)
+    inherited: list[str] = []
+    if available is not None:
+        # Another tree need not bundle its system libraries, so the build root must have them.
+        for borrowed in (project.release.components[each] for each in mounts - available):
+            prebuilt = borrowed.pin.prebuilt
+            inherited += [*borrowed.recipe.system_packages, *(prebuilt.system_packages if prebuilt else ())]
+        mounts &= available
+        needs = sorted(mounts)
+    return resolve_step(
+        project.release,
+        project.release.components[name],
+        project.settings,
+        project.lock,
+        targets=targets,
+        needs=tuple(needs),
+        mounts=tuple(sorted(mounts)),
+        inherited_packages=tuple(inherited),
+        from_source=name in project.settings.from_source,
+    )
+
+
+def _in_order(project: Project, names: Iterable[str]) -> list[str]:
+    chosen = set(names)
+    return [name for name in project.graph.order if name in chosen]

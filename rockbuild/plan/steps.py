@@ -1,0 +1,154 @@
+"""A component resolved into everything that its build depends on, short of its dependencies' output."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from rockbuild.model.data import TOOLCHAIN
+from rockbuild.model.digests import digest_bytes
+from rockbuild.model.errors import UsageError, suggest
+from rockbuild.model.lock import Lock
+from rockbuild.model.release import Component, Release
+from rockbuild.model.schema import Build, Recipe, Source
+from rockbuild.model.settings import Settings
+from rockbuild.model.tomlfile import display_path
+from rockbuild.model.toolchains import Toolchain, build_root_spec, toolchain
+
+PREFIX = "/opt/rocm"
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A patch or a file of toolchain/, read once so that the key and the build see the same bytes."""
+
+    name: str
+    path: Path
+    content: bytes
+
+    @property
+    def digest(self) -> str:
+        return digest_bytes(self.content)
+
+
+@dataclass(frozen=True)
+class Step:
+    component: Component
+    sources: tuple[Source, ...]
+    patches: tuple[DataFile, ...]
+    prebuilt: bool
+    checkout: Path | None  # set while the component is being developed
+    targets: tuple[str, ...]
+    needs: tuple[str, ...]  # direct dependencies
+    mounts: tuple[str, ...]  # those, and all that they need to run
+    system_packages: tuple[str, ...]
+    options: dict[str, str]  # CMake variables, placeholders not yet filled in
+    added_files: dict[str, DataFile]
+    debug_info: bool
+
+    @property
+    def name(self) -> str:
+        return self.component.name
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.component.recipe
+
+    @property
+    def build(self) -> Build:
+        return self.recipe.build
+
+    @property
+    def toolchain(self) -> Toolchain:
+        return toolchain(self.build.toolchain)
+
+    @property
+    def compiles(self) -> bool:
+        return not self.prebuilt and self.build.system != "copy"
+
+
+def resolve_step(
+    release: Release,
+    component: Component,
+    settings: Settings,
+    lock: Lock,
+    *,
+    targets: tuple[str, ...],
+    needs: tuple[str, ...],
+    mounts: tuple[str, ...],
+    inherited_packages: tuple[str, ...],
+    from_source: bool,
+) -> Step:
+    pin, recipe = component.pin, component.recipe
+    checkout = Path(settings.develop[component.name]) if component.name in settings.develop else None
+    if from_source and not pin.source:
+        message = f"{release.name} has no source for {component.name}, only a prebuilt form"
+        raise UsageError("no-source", message, where=component.where("prebuilt"), hint="pin one in your own manifest")
+    prebuilt = None if from_source or checkout else pin.prebuilt
+    tests = recipe.tests if settings.with_tests else None
+
+    sources = prebuilt.source if prebuilt else pin.source
+    packages = prebuilt.system_packages if prebuilt else recipe.system_packages + (tests.system_packages if tests else ())
+    _check_locked(component, lock, "prebuilt" if prebuilt else "system-packages", packages)
+    _check_locked(component, lock, "source", tuple(name for source in sources for name in source.packages))
+
+    options = {"CMAKE_BUILD_TYPE": recipe.build.type} | toolchain(recipe.build.toolchain).options
+    # NAME:TYPE and NAME are one variable, and the later setting must win.
+    for name, value in [*recipe.build.options.items(), *(tests.options.items() if tests else ())]:
+        options = {other: kept for other, kept in options.items() if _untyped(other) != _untyped(name)} | {name: value}
+    for variable in recipe.gpu.variable if recipe.gpu else ():
+        if variable in options:
+            message = f"{component.name} sets {variable}, which receives the GPU targets"
+            raise UsageError("bad-value", message, hint="choose targets with --targets, and remove the option")
+        options[variable] = ";".join(targets)
+
+    patches = () if prebuilt or checkout else pin.patches
+    return Step(
+        component,
+        sources=sources,
+        patches=tuple(_read(release, component, "patches", name, ("patches", at)) for at, name in enumerate(patches)),
+        prebuilt=prebuilt is not None,
+        checkout=checkout,
+        targets=targets,
+        needs=() if prebuilt else needs,
+        mounts=() if prebuilt else mounts,
+        system_packages=tuple(sorted({*packages, *inherited_packages})),
+        options=options,
+        added_files={
+            path: _read(release, component, "toolchain", name, ("install", "files", path))
+            for path, name in recipe.install.files.items()
+        },
+        debug_info=settings.debug_info,
+    )
+
+
+def root_packages(step: Step) -> tuple[str, ...]:
+    return build_root_spec().base + step.system_packages
+
+
+def _untyped(name: str) -> str:
+    return name.partition(":")[0]
+
+
+def _check_locked(component: Component, lock: Lock, key: str, names: tuple[str, ...]) -> None:
+    for name in names:
+        if name not in lock.packages:
+            near = suggest(name, lock.packages, "")
+            cure = "`rockbuild lock` adds it" + ("" if lock.path.parent != TOOLCHAIN else " to a lock of your own")
+            raise UsageError(
+                "unlocked-package",
+                f'{component.name} needs the Debian package "{name}", which the build-root lock does not hold',
+                where=component.where(key),
+                hint=f"{near} If not, {cure}" if near else cure,
+            )
+
+
+def _read(release: Release, component: Component, folder: str, name: str, keys: tuple[str | int, ...]) -> DataFile:
+    path = release.find(folder, name)
+    if path is None or not path.is_file():
+        known = [str(each.relative_to(root / folder)) for root in release.roots for each in root.glob(f"{folder}/*/*")]
+        raise UsageError(
+            "missing-file",
+            f'{component.name} names "{name}", which is not in {folder}/',
+            where=component.where(*keys),
+            hint=suggest(name, known, f"expected it at {display_path(release.roots[0] / folder / name)}"),
+        )
+    return DataFile(name, path, path.read_bytes())

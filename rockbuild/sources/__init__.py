@@ -1,0 +1,1 @@
+"""Turning pins into trees: archives, git, Debian packages, local folders and patches."""

@@ -1,0 +1,133 @@
+"""Debian packages by name, through the host's apt and mirror, with private state and without root."""
+
+import os
+import platform
+import pwd
+import shutil
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from rockbuild.model.digests import digest_json
+from rockbuild.model.processes import Exit, Supervisor
+from rockbuild.sources.http import Unavailable
+from rockbuild.store.files import write_atomically
+from rockbuild.store.store import Store
+
+_ROLLING_SUITES = {"oldoldstable", "oldstable", "stable", "testing", "unstable", "sid"}
+_INDEX_LIFETIME_SECONDS = 3600
+_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+# The host's hooks would act on the host's own state.
+_CONFIG = """\
+#clear APT::Update::Pre-Invoke;
+#clear APT::Update::Post-Invoke;
+#clear APT::Update::Post-Invoke-Success;
+#clear APT::Architectures;
+APT::Architecture "amd64";
+APT::Default-Release "";
+Acquire::Languages "none";
+Acquire::Retries "3";
+Acquire::PDiffs "false";
+Dir::Cache::pkgcache "pkgcache.bin";
+Dir::Cache::srcpkgcache "";
+Dir::State::status "/dev/null";
+Dir::Etc::SourceParts "/dev/null";
+Dir::Etc::Preferences "/dev/null";
+Dir::Etc::PreferencesParts "/dev/null";
+"""
+
+
+def _os_release() -> dict[str, str]:
+    try:
+        return platform.freedesktop_os_release()
+    except OSError:
+        return {}
+
+
+def apt_is_usable() -> bool:
+    return _os_release().get("ID") == "debian" and shutil.which("apt-get") is not None
+
+
+class Apt:
+    def __init__(self, store: Store, supervisor: Supervisor) -> None:
+        self._store = store
+        self._supervisor = supervisor
+        self._mirrors: dict[bool, str] | None = None
+        self._mirrors_lock = threading.Lock()
+
+    def download(self, suite: str, binary: bool, versions: Sequence[str], folder: Path) -> str:
+        """Put what apt has of each NAME=VERSION into `folder`. Returns apt's complaint; only a checksum says it worked."""
+        options = self.index([suite], binary=binary, signed=False)
+        verb = ["download"] if binary else ["source", "--download-only", "--tar-only", "--only-source"]
+        result = self.run("apt-get", [*options, "-qq", *verb, "--", *versions], folder)
+        if len(versions) > 1 and not any(folder.iterdir()):
+            # One version that has left the suite makes apt refuse them all.
+            for version in versions:
+                self.run("apt-get", [*options, "-qq", *verb, "--", version], folder)
+        return _complaint(result)
+
+    def index(self, suites: Sequence[str], *, binary: bool, signed: bool) -> list[str]:
+        """Bring a private index of `suites` up to date, and return the options that select it.
+
+        Pinned files are checked against their SHA-256, so their index need not be `signed` by a key the host has.
+        """
+        trust = f"signed-by={_KEYRING}" if signed else "trusted=yes"
+        kind = f"deb [arch=amd64 target=Packages {trust}]" if binary else f"deb-src [target=Sources {trust}]"
+        lines = "".join(f"{kind} {self._mirror(suite)} {suite} main\n" for suite in suites)
+        state = self._store.root / "apt" / digest_json(lines)[:16]
+        settings = {
+            "Dir::Etc::SourceList": state / "sources.list",
+            "Dir::State::Lists": state / "lists",
+            "Dir::Cache": state / "cache",
+            "APT::Sandbox::User": _user_name(),
+        }
+        options = [f"-c={state / 'apt.conf'}", *(f"-o={name}={value}" for name, value in settings.items())]
+        with self._store.locked(f"apt-{state.name}", self._supervisor.check):
+            stamp = state / "updated"
+            if signed or not stamp.exists() or time.time() - stamp.stat().st_mtime > _INDEX_LIFETIME_SECONDS:
+                for folder in ("lists/partial", "cache/archives/partial"):
+                    (state / folder).mkdir(parents=True, exist_ok=True)
+                write_atomically(state / "sources.list", lines.encode())
+                write_atomically(state / "apt.conf", _CONFIG.encode())
+                result = self.run("apt-get", [*options, "-qq", "--error-on=any", "update"], state)
+                if result.code:
+                    raise Unavailable(_complaint(result))
+                stamp.touch()
+        return options
+
+    def run(self, program: str, arguments: Sequence[str], folder: Path | None = None) -> Exit:
+        return self._supervisor.run([program, *arguments], cwd=folder, env={**os.environ, "LC_ALL": "C"})
+
+    def _mirror(self, suite: str) -> str:
+        with self._mirrors_lock:
+            if self._mirrors is None:
+                self._mirrors = self._configured_mirrors()
+        security = suite.endswith("-security")
+        if security not in self._mirrors:
+            raise Unavailable(f"apt is not configured with a Debian {'security ' if security else ''}mirror")
+        return self._mirrors[security]
+
+    def _configured_mirrors(self) -> dict[bool, str]:
+        """The host's mirror of the main archive (False) and of the security archive (True)."""
+        query = ["indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE) $(COMPONENT)"]
+        ours = _ROLLING_SUITES | {_os_release().get("VERSION_CODENAME", "")}
+        rows = [line.split() for line in self.run("apt-get", query).output.splitlines()]
+        rows = [row for row in rows if row[2:] == ["main"] and row[1].partition("-")[0] in ours]
+        # Third parties name their suites after Debian's, but seldom have an -updates one or Debian's folder name.
+        official = {uri for uri, suite, _ in rows if suite.endswith("-updates")}
+        rows.sort(key=lambda row: (row[0] in official, row[0].rstrip("/").endswith(("/debian", "/debian-security"))))
+        return {suite.endswith("-security"): uri for uri, suite, _ in rows}
+
+
+def _user_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # a container's user need not have a name
+        return ""
+
+
+def _complaint(result: Exit) -> str:
+    errors = [line[3:] for line in result.output.splitlines() if line.startswith("E: ")]
+    return errors[0] if errors else "it delivered other files"

@@ -1,0 +1,164 @@
+"""Reading tar, zip and deb archives straight into the store. No path in an archive ever reaches the disk."""
+
+import bz2
+import gzip
+import io
+import lzma
+import stat
+import sys
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from rockbuild.model.errors import RockbuildError
+from rockbuild.model.units import GIB
+from rockbuild.store.store import Store
+from rockbuild.store.tree import FOLDER, Entry, Tree, normalised
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+MAX_UNPACKED = 512 * GIB
+MAX_ENTRIES = 5_000_000
+_DEB_MAGIC = b"!<arch>\n"
+_AR_HEADER = 60
+_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ\0": lzma.open,
+    b"BZh": bz2.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
+}
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, zstd.ZstdError, gzip.BadGzipFile, EOFError)
+
+
+class _Member(NamedTuple):
+    path: str
+    entry: Entry | None = None  # for links and folders
+    same_as: str | None = None  # for hard links
+    size: int = 0
+    executable: bool = False
+    stream: IO[bytes] | None = None
+
+
+def is_deb(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(len(_DEB_MAGIC)) == _DEB_MAGIC
+
+
+def unpack(store: Store, path: Path, name: str, check_cancelled: Callable[[], None]) -> Tree:
+    tree: Tree = {}
+    total = 0
+    try:
+        with path.open("rb") as raw:
+            for member in _members(raw):
+                check_cancelled()
+                total += member.size
+                if total > MAX_UNPACKED or len(tree) > MAX_ENTRIES:
+                    message = f"{name} unpacks to over {MAX_UNPACKED // GIB} GiB or {MAX_ENTRIES:,} files"
+                    raise RockbuildError("too-large", message, hint="check that this is the archive you meant")
+                if inner := _clean(member.path):
+                    tree[inner] = _entry(store, member, tree, name)
+    except (*_DAMAGE, ValueError, NotImplementedError) as error:
+        hint = "rockbuild reads tar (plain, gzip, xz, bzip2, zstd), zip and deb"
+        raise RockbuildError("bad-archive", f"cannot unpack {name}: {error}", hint=hint) from None
+    return normalised(tree, name)
+
+
+def without_top_folder(tree: Tree) -> Tree:
+    tops = {path.partition("/")[0] for path in tree}
+    if len(tops) != 1 or tops & tree.keys():
+        return tree
+    return {path.partition("/")[2]: entry for path, entry in tree.items()}
+
+
+def _clean(path: str) -> str:
+    inner = "/".join(part for part in path.split("/") if part not in ("", "."))
+    return "/" + inner if path.startswith("/") and inner else inner  # normalised() refuses an absolute one
+
+
+def _entry(store: Store, member: _Member, earlier: Tree, name: str) -> Entry:
+    if member.stream:
+        return store.add_stream(member.stream.read, executable=member.executable)
+    entry = member.entry or earlier.get(_clean(member.same_as or ""))
+    if entry is None or (entry.kind == "link" and (not entry.content or "\0" in entry.content)):
+        message = f'{name} holds "{member.path}", a link to something that is not in the archive'
+        raise RockbuildError("unsafe-path", message, hint="check where this archive came from")
+    return entry
+
+
+def _members(raw: io.BufferedReader) -> Iterator[_Member]:
+    start = raw.peek(8)[:8]
+    if start.startswith(b"PK"):
+        return _zip_members(raw)
+    return _tar_members(io.BufferedReader(_deb_data(raw), 1 << 18) if start == _DEB_MAGIC else raw)
+
+
+def _tar_members(raw: io.BufferedReader) -> Iterator[_Member]:
+    start = raw.peek(8)
+    stream = next((decompress(raw) for magic, decompress in _DECOMPRESSORS.items() if start.startswith(magic)), raw)
+    with tarfile.open(fileobj=stream, mode="r:", encoding="utf-8") as archive:
+        while info := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]  # tarfile would keep every header in memory
+            if info.isfile():
+                executable = bool(info.mode & stat.S_IXUSR)
+                yield _Member(info.name, size=info.size, executable=executable, stream=archive.extractfile(info))
+            elif info.issym():
+                yield _Member(info.name, Entry("link", info.linkname))
+            elif info.islnk():
+                yield _Member(info.name, same_as=info.linkname)
+            elif info.isdir():
+                yield _Member(info.name, FOLDER)
+
+
+def _zip_members(raw: IO[bytes]) -> Iterator[_Member]:
+    with zipfile.ZipFile(raw) as archive:
+        for info in archive.infolist():
+            mode = info.external_attr >> 16
+            if info.flag_bits & 1:
+                raise ValueError("it is encrypted")
+            if info.is_dir():
+                yield _Member(info.filename, FOLDER)
+                continue
+            with archive.open(info) as stream:
+                if stat.S_ISLNK(mode):
+                    yield _Member(info.filename, Entry("link", stream.read(4096).decode()))
+                else:
+                    yield _Member(info.filename, size=info.file_size, executable=bool(mode & 0o100), stream=stream)
+
+
+class _Window(io.RawIOBase):
+    """A part of a file, as a file."""
+
+    def __init__(self, whole: IO[bytes], size: int) -> None:
+        self._whole, self._start, self._size = whole, whole.tell(), size
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        base = (self._start, self._whole.tell(), self._start + self._size)[whence]
+        return self._whole.seek(base + offset) - self._start
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._whole.read(max(0, min(len(buffer), self._size - self.tell())))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _deb_data(raw: IO[bytes]) -> _Window:
+    """The data.tar member of a deb, which is an ar archive."""
+    raw.seek(len(_DEB_MAGIC))
+    while len(header := raw.read(_AR_HEADER)) == _AR_HEADER:
+        size = abs(int(header[48:58]))
+        if header.startswith(b"data.tar"):
+            return _Window(raw, size)
+        raw.seek(size + size % 2, io.SEEK_CUR)
+    raise ValueError("it has no data.tar")

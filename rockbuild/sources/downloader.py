@@ -1,0 +1,148 @@
+"""Getting files by checksum: the cache, the user's mirrors, apt, the listed URLs, then Debian's snapshot service."""
+
+import contextlib
+import itertools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from rockbuild.model.digests import digest_file
+from rockbuild.model.errors import RockbuildError
+from rockbuild.model.events import Listener, Transfer
+from rockbuild.model.processes import Supervisor
+from rockbuild.model.settings import Settings
+from rockbuild.sources import http
+from rockbuild.sources.apt import Apt, apt_is_usable
+from rockbuild.sources.remote import RemoteFile
+from rockbuild.store.store import Store
+
+_CONNECTIONS = 6
+
+Attempts = dict[RemoteFile, list[str]]  # the files still missing, with what was tried for each
+
+
+class Downloader:
+    def __init__(self, store: Store, settings: Settings, supervisor: Supervisor, listener: Listener) -> None:
+        self._store = store
+        self._settings = settings
+        self._supervisor = supervisor
+        self._listener = listener
+        self._apt = Apt(store, supervisor)
+        self._connections = threading.Semaphore(_CONNECTIONS)
+
+    def path_of(self, file: RemoteFile) -> Path:
+        return self._store.root / "downloads" / file.sha256
+
+    def fetch(self, files: Sequence[RemoteFile]) -> None:
+        """Make `path_of` each file hold its bytes."""
+        (self._store.root / "downloads").mkdir(exist_ok=True)
+        missing: Attempts = {file: [] for file in files if not self._is_present(file)}
+        mirrors = self._settings.mirrors
+        self._try_urls(missing, lambda file: [url for mirror in mirrors for url in file.mirror_urls(mirror)])
+        if missing and not self._settings.offline and apt_is_usable():
+            self._try_apt(missing)
+        self._try_urls(missing, lambda file: file.public_urls(self._settings.snapshot_url))
+        if missing:
+            raise self._failure(missing)
+
+    def _is_present(self, file: RemoteFile) -> bool:
+        path = self.path_of(file)
+        return path.exists() and digest_file(path) == file.sha256
+
+    def _try_urls(self, missing: Attempts, urls_of: Callable[[RemoteFile], list[str]]) -> None:
+        def try_file(file: RemoteFile) -> None:
+            urls = [url for url in urls_of(file) if http.is_local(url) or not self._settings.offline]
+            if urls:
+                with self._connections, self._store.locked(f"download-{file.sha256}", self._supervisor.check):
+                    if self._is_present(file) or any(self._try_url(file, url, missing[file]) for url in urls):
+                        del missing[file]
+
+        with ThreadPoolExecutor(_CONNECTIONS) as pool:
+            list(pool.map(try_file, list(missing)))
+
+    def _try_url(self, file: RemoteFile, url: str, attempts: list[str]) -> bool:
+        partial = self.path_of(file).with_suffix(".partial")
+
+        def report(done: int, total: int | None) -> None:
+            self._listener(Transfer(file.name, done, total))
+
+        try:
+            # Bytes left by an earlier try may be another server's, so a mismatch earns one fresh start.
+            for _ in range(2 if partial.exists() else 1):
+                http.download(url, partial, self._supervisor, report)
+                found = digest_file(partial)
+                if found == file.sha256:
+                    self._accept(file, partial)
+                    return True
+                partial.unlink()
+            problem = f"wrong checksum: its SHA-256 is {found}"
+        except http.Unavailable as error:
+            problem = str(error)
+        self._listener(Transfer(file.name, 0, None, finished=True))
+        attempts.append(f"{http.without_credentials(url)}: {problem}")
+        return False
+
+    def _accept(self, file: RemoteFile, verified: Path) -> None:
+        size = verified.stat().st_size
+        verified.replace(self.path_of(file))
+        self._listener(Transfer(file.name, size, size, finished=True))
+
+    def _try_apt(self, missing: Attempts) -> None:
+        def index_of(file: RemoteFile) -> tuple[str, bool]:
+            assert file.debian
+            return file.debian.suite, file.debian.is_binary
+
+        from_debian = sorted((file for file in missing if file.debian), key=index_of)
+        for (suite, binary), group in itertools.groupby(from_debian, key=index_of):
+            files = list(group)
+            versions = [f"{file.debian.package}={file.debian.version}" for file in files if file.debian]
+            label = files[0].name if len(files) == 1 else f"{len(files)} packages of {suite} ({files[0].name}, ...)"
+            with self._store.scratch() as folder:
+                with self._progress_of(folder, label, sum(file.size or 0 for file in files) or None):
+                    try:
+                        complaint = self._apt.download(suite, binary, versions, folder)
+                    except http.Unavailable as error:
+                        complaint = str(error)
+                delivered = {digest_file(path): path for path in folder.iterdir() if path.is_file()}
+                for file in files:
+                    if file.sha256 in delivered:
+                        delivered[file.sha256].replace(self.path_of(file))
+                        del missing[file]
+                    else:
+                        missing[file].append(f"apt: {http.without_credentials(complaint)}")
+
+    @contextlib.contextmanager
+    def _progress_of(self, folder: Path, label: str, total: int | None) -> Iterator[None]:
+        """apt reports to a terminal only, so watch its folder grow."""
+        done = threading.Event()
+
+        def size() -> int:
+            return sum(path.stat().st_size for path in folder.iterdir())
+
+        def watch() -> None:
+            while not done.wait(0.3):
+                with contextlib.suppress(FileNotFoundError):
+                    self._listener(Transfer(label, size(), total))
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            done.set()
+            watcher.join()
+            self._listener(Transfer(label, size(), total, finished=True))
+
+    def _failure(self, missing: Attempts) -> RockbuildError:
+        file, attempts = next(iter(missing.items()))
+        name = file.name + (f" and {len(missing) - 1} more" if len(missing) > 1 else "")
+        if any("wrong checksum" in attempt for attempt in attempts):
+            hint = "if the file was meant to change, update sha256 in the manifest; otherwise do not trust that server"
+            message = f"{name} does not have the pinned SHA-256 checksum {file.sha256}"
+            return RockbuildError("checksum", message, hint=hint, details=attempts)
+        if self._settings.offline:
+            hint = "run `rockbuild fetch` with a network first, or give a folder that has it as --mirror"
+            return RockbuildError("offline", f"{name} is not in the cache, and --offline is set", hint=hint)
+        hint = "check the network and any proxy, or give a --mirror that has the file"
+        return RockbuildError("download", f"cannot download {name}", hint=hint, details=attempts)

@@ -1,0 +1,178 @@
+"""From a step's pins to its source tree, doing each download and each unpacking once."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+from rockbuild.model.errors import RockbuildError, UsageError
+from rockbuild.model.events import Listener
+from rockbuild.model.lock import Lock, LockedPackage
+from rockbuild.model.processes import Supervisor
+from rockbuild.model.schema import Source
+from rockbuild.model.settings import Settings
+from rockbuild.plan.steps import Step
+from rockbuild.sources import archives, git
+from rockbuild.sources.downloader import Downloader
+from rockbuild.sources.layout import shaped
+from rockbuild.sources.local import not_source
+from rockbuild.sources.remote import RemoteFile, archive_file, package_file
+from rockbuild.store.folders import scan
+from rockbuild.store.store import Store
+from rockbuild.store.tree import Tree, normalised, tree_digest
+
+
+def local_folders(step: Step) -> list[Path]:
+    return [step.checkout] if step.checkout else [Path(source.path) for source in step.sources if source.path]
+
+
+class Fetcher:
+    def __init__(
+        self, store: Store, lock: Lock, settings: Settings, supervisor: Supervisor, listener: Listener, *, cores: int
+    ) -> None:
+        self._store = store
+        self._lock = lock
+        self._settings = settings
+        self._supervisor = supervisor
+        self.downloader = Downloader(store, settings, supervisor, listener)
+        self._unpackers = min(cores, 8)
+        self._unpacking = threading.Semaphore(self._unpackers)
+        self._claims: dict[object, Future[str]] = {}
+        self._claims_lock = threading.Lock()
+
+    def known_digest(self, step: Step) -> str | None:
+        """The digest of the step's unpatched source, if it can be told without fetching."""
+        if not local_folders(step):
+            digest: str | None = self._store.recall("sources", self._identity(step)).get("tree")
+            return digest
+        if step.checkout or all(source.path for source in step.sources):
+            return tree_digest(self.assemble(step, keep=False))
+        if all(source.path or self._is_unpacked(source) for source in step.sources):
+            return tree_digest(self.assemble(step, keep=False))
+        return None
+
+    def source(self, step: Step) -> str:
+        """The digest of the step's unpatched source, with all its files in the store."""
+        if local_folders(step):
+            return self._store.add_tree(self.assemble(step))
+        return self._tree_once("sources", self._identity(step), lambda: self.assemble(step))
+
+    def packages(self, packages: Sequence[LockedPackage]) -> dict[str, Tree]:
+        digests = self._archives([package_file(package) for package in packages])
+        return {package.name: self._store.tree(digest) for package, digest in zip(packages, digests, strict=True)}
+
+    def remote_files(self, step: Step) -> list[RemoteFile]:
+        return [] if step.checkout else [file for source in step.sources for file in self._files_of(source)]
+
+    def assemble(self, step: Step, *, keep: bool = True) -> Tree:
+        """Without `keep`, local files are hashed but not stored."""
+        if step.checkout:
+            return self._local(step, step.checkout, keep)
+        tree: Tree = {}
+        for source in step.sources:
+            fetched = self._local(step, Path(source.path), keep) if source.path else self._remote(source)
+            tree |= shaped(fetched, source)
+        return normalised(tree, f"the source of {step.name}")
+
+    def _identity(self, step: Step) -> object:
+        """What decides the tree; where the files come from does not."""
+        shape = {"commit", "submodules", "strip", "subdir", "exclude", "layout", "into"}
+        return [
+            [[file.sha256 for file in self._files_of(source)], source.model_dump(include=shape)]
+            for source in step.sources
+        ]
+
+    def _files_of(self, source: Source) -> list[RemoteFile]:
+        if source.sha256:
+            return [archive_file(source)]
+        return [package_file(self._lock.packages[name]) for name in source.packages]
+
+    def _is_unpacked(self, source: Source) -> bool:
+        if source.git:
+            return self._stored("commits", (source.commit, source.submodules)) is not None
+        return all(self._stored("archives", file.sha256) for file in self._files_of(source))
+
+    def _local(self, step: Step, folder: Path, keep: bool) -> Tree:
+        if not folder.is_dir():
+            where = None if step.checkout else step.component.where("source")
+            hint = "a path counts from the folder of the manifest that names it"
+            if step.checkout:
+                hint = f"restore it, or run `rockbuild develop --stop {step.name}`"
+            raise UsageError("missing-file", f"the source of {step.name}, {folder}, is no folder", where=where, hint=hint)
+        return scan(self._store, folder, keep=keep, remember=True, skip=not_source(str(folder), self._settings))
+
+    def _remote(self, source: Source) -> Tree:
+        if source.git:
+            return self._store.tree(
+                self._tree_once("commits", (source.commit, source.submodules), lambda: self._commit(source))
+            )
+        files = self._files_of(source)
+        tree: Tree = {}
+        for digest in self._archives(files):
+            tree |= self._store.tree(digest)
+        is_package = source.packages or self._store.recall("archives", source.sha256).get("deb")
+        return archives.without_top_folder(tree) if source.strip and not is_package else tree
+
+    def _commit(self, source: Source) -> Tree:
+        assert source.git and source.commit
+        return git.fetch_commit(
+            self._store,
+            self._supervisor,
+            source.git,
+            source.commit,
+            submodules=source.submodules,
+            offline=self._settings.offline,
+        )
+
+    def _stored(self, kind: str, subject: object) -> str | None:
+        digest: str | None = self._store.recall(kind, subject).get("tree")
+        return digest if digest and self._store.has_tree(digest) else None
+
+    def _claim(self, subject: object) -> tuple[Future[str], bool]:
+        """The future for `subject`, and whether the caller is the one who must complete it."""
+        with self._claims_lock:
+            first = subject not in self._claims
+            return self._claims.setdefault(subject, Future()), first
+
+    def _tree_once(self, kind: str, subject: object, make: Callable[[], Tree]) -> str:
+        future, first = self._claim((kind, repr(subject)))
+        if first:
+            try:
+                digest = self._stored(kind, subject)
+                if digest is None:
+                    digest = self._store.add_tree(make())
+                    self._store.remember(kind, subject, {"tree": digest})
+                future.set_result(digest)
+            except BaseException as error:
+                future.set_exception(error)
+        return future.result()
+
+    def _archives(self, files: Sequence[RemoteFile]) -> list[str]:
+        """Tree digests of archives. They are downloaded together, since apt is much quicker with one call."""
+        claims = {file: self._claim(file.sha256) for file in files}
+        ours = {file: future for file, (future, first) in claims.items() if first}
+        try:
+            for file, future in ours.items():
+                if digest := self._stored("archives", file.sha256):
+                    future.set_result(digest)
+            absent = sorted((file for file in ours if not ours[file].done()), key=lambda file: -(file.size or 0))
+            if absent:
+                self.downloader.fetch(absent)
+                with ThreadPoolExecutor(self._unpackers) as pool:
+                    for file, digest in zip(absent, pool.map(self._unpack, absent), strict=True):
+                        ours[file].set_result(digest)
+        except BaseException as error:
+            for future in ours.values():
+                if not future.done():
+                    future.set_exception(error)
+        return [claims[file][0].result() for file in files]
+
+    def _unpack(self, file: RemoteFile) -> str:
+        path = self.downloader.path_of(file)
+        with self._unpacking:
+            tree = archives.unpack(self._store, path, file.name, self._supervisor.check)
+        if not tree:
+            raise RockbuildError("bad-archive", f"{file.name} is empty", hint="check that this is the archive you meant")
+        digest = self._store.add_tree(tree)
+        self._store.remember("archives", file.sha256, {"tree": digest, "deb": archives.is_deb(path)})
+        return digest

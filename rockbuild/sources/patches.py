@@ -1,0 +1,76 @@
+"""Applying patches to a tree. The tree itself never changes, so they apply all or not at all."""
+
+import codecs
+import os
+import re
+from collections.abc import Sequence
+
+from rockbuild.model.errors import RockbuildError
+from rockbuild.model.processes import Supervisor
+from rockbuild.model.tomlfile import display_path
+from rockbuild.plan.steps import DataFile
+from rockbuild.sources.git import Git, GitFailed
+from rockbuild.store.folders import check_out, scan
+from rockbuild.store.store import Store
+from rockbuild.store.tree import Tree, normalised
+
+_PLAIN_PATH = re.compile(r"[ !#-\[\]-~]*")  # git writes any other path in quotes, with escapes
+
+
+def apply_patches(store: Store, supervisor: Supervisor, tree: Tree, patches: Sequence[DataFile]) -> Tree:
+    if not patches:
+        return tree
+    forms = [_readings(patch.content) for patch in patches]
+    text = b"".join(readings[0] for readings in forms)
+    # Only files that a patch may name go to disk, which for LLVM is a handful out of 150,000.
+    touched = {
+        path: entry for path, entry in tree.items() if os.fsencode(path) in text or not _PLAIN_PATH.fullmatch(path)
+    }
+    with store.scratch() as scratch:
+        folder = scratch / "source"
+        check_out(store, touched, folder)
+        git = Git(folder, supervisor)
+        for patch, readings in zip(patches, forms, strict=True):
+            _apply(git, patch, readings)
+        patched = scan(store, folder)
+    return normalised({path: entry for path, entry in tree.items() if path not in touched} | patched, "the patched source")
+
+
+def _readings(content: bytes) -> list[bytes]:
+    """The patch as it is, and as it was before an editor changed its encoding or line ends."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        content = content.decode("utf-16", errors="replace").encode()
+    content = content.removeprefix(codecs.BOM_UTF8)
+    saved_as_crlf = re.search(rb"(?m)^@@ [^\n]*\r\n", content) and content.count(b"\n") == content.count(b"\r\n")
+    if not content.endswith(b"\n"):
+        content += b"\r\n" if saved_as_crlf else b"\n"
+    return [content.replace(b"\r\n", b"\n"), content] if saved_as_crlf else [content]
+
+
+def _apply(git: Git, patch: DataFile, readings: list[bytes]) -> None:
+    failures = []
+    for reading in readings:
+        try:
+            git("apply", "--whitespace=nowarn", "-", stdin=reading)
+            return
+        except GitFailed as error:
+            failures.append(str(error))
+    raise _failure(patch, readings[0].decode(errors="replace"), failures[0])
+
+
+def _failure(patch: DataFile, text: str, complaint: str) -> RockbuildError:
+    where = display_path(patch.path)
+    details = [line.removeprefix("error: ") for line in complaint.splitlines()]
+    message = f"patch {patch.name} does not apply"
+    if failed := re.search(r"patch failed: (.+):(\d+)", complaint):
+        lines = text.split("\n")
+        start = next((at for at, line in enumerate(lines) if line.startswith("--- ") and failed[1] in line), 0)
+        hunks = [at for at in range(start, len(lines)) if lines[at].startswith("@@ -")]
+        for number, at in enumerate(hunks, 1):
+            if re.match(rf"@@ -{failed[2]}\b", lines[at]):
+                where += f":{at + 1}"
+                message += f": hunk #{number} of {failed[1]} does not match at line {failed[2]}"
+                details = [lines[at], *details]
+                break
+    hint = "refresh it against the pinned source (paths start with a/ and b/), or drop it if upstream has the change"
+    return RockbuildError("patch", message, where=where, hint=hint, details=details)

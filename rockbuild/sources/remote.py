@@ -1,0 +1,56 @@
+"""A file known by its checksum, and the places that may have it."""
+
+import posixpath
+from dataclasses import dataclass
+from urllib.parse import quote, unquote, urlsplit
+
+from rockbuild.model.lock import LockedPackage
+from rockbuild.model.schema import Source
+
+
+@dataclass(frozen=True)
+class DebianOrigin:
+    suite: str
+    package: str
+    version: str
+    path: str
+    sha1: str
+
+    @property
+    def is_binary(self) -> bool:
+        return self.path.endswith(".deb")
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    sha256: str
+    urls: tuple[str, ...] = ()
+    debian: DebianOrigin | None = None
+    size: int | None = None
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.debian.path if self.debian else unquote(urlsplit(self.urls[0]).path))
+
+    def mirror_urls(self, mirror: str) -> list[str]:
+        """A mirror has Debian's layout, or holds files flat under their checksum or their name."""
+        mirror = mirror.rstrip("/")
+        urls = [f"{mirror}/{self.sha256}", f"{mirror}/{quote(self.name)}"]
+        if self.debian:
+            pool = quote(self.debian.path)
+            beside = self.debian.suite.endswith("-security") and mirror.endswith("/debian")
+            urls = [f"{mirror}/{pool}", *([f"{mirror}-security/{pool}"] if beside else []), *urls]
+        return urls
+
+    def public_urls(self, snapshot: str) -> list[str]:
+        return [*self.urls, *([f"{snapshot.rstrip('/')}/file/{self.debian.sha1}"] if self.debian and snapshot else [])]
+
+
+def archive_file(source: Source) -> RemoteFile:
+    assert source.sha256
+    return RemoteFile(source.sha256, source.url, DebianOrigin(**dict(source.debian)) if source.debian else None)
+
+
+def package_file(package: LockedPackage) -> RemoteFile:
+    origin = DebianOrigin(package.suite, package.name, package.version, package.path, package.sha1)
+    return RemoteFile(package.sha256, debian=origin, size=package.size)

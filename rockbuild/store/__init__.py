@@ -1,0 +1,1 @@
+"""Files and trees by digest, and results by key."""

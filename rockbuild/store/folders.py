@@ -1,0 +1,93 @@
+"""Moving between trees in the store and folders on disk."""
+
+import os
+import stat
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from rockbuild.model.digests import digest_file
+from rockbuild.store.files import is_ours, remove_tree
+from rockbuild.store.signatures import is_settled, signature, walk
+from rockbuild.store.store import SEALED_NS, Store
+from rockbuild.store.tree import FOLDER, Entry, Tree, folders_of, normalised
+
+
+def scan(
+    store: Store,
+    folder: Path,
+    *,
+    keep: bool = True,
+    remember: bool = False,
+    skip: Callable[[str], bool] | None = None,
+) -> Tree:
+    """The tree of a folder. `keep` also stores its files; `remember` spares the next scan the unchanged ones."""
+    known = store.recall("signatures", str(folder)) if remember else {}
+    started = time.time_ns()
+    tree: Tree = {}
+    trusted = {}
+    for path, status in walk(str(folder), skip):
+        if stat.S_ISDIR(status.st_mode):
+            tree[path] = FOLDER
+        elif stat.S_ISLNK(status.st_mode):
+            tree[path] = Entry("link", os.readlink(f"{folder}/{path}"))
+        elif stat.S_ISREG(status.st_mode):
+            recorded, digest = known.get(path, (None, ""))
+            unchanged = recorded == signature(status)
+            if not unchanged and not keep:
+                digest = digest_file(f"{folder}/{path}")
+            entry = Entry("executable" if status.st_mode & stat.S_IXUSR else "file", digest, status.st_size)
+            if keep and not (unchanged and store.has(entry)):
+                entry = store.add_file(f"{folder}/{path}")
+            tree[path] = entry
+            if is_settled(status, started):
+                trusted[path] = [signature(status), entry.content]
+    if remember and trusted != known and is_ours(store.root) and os.access(store.root, os.W_OK):
+        store.remember("signatures", str(folder), trusted)
+    return normalised(tree, str(folder))
+
+
+def make_folders(tree: Tree, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in sorted(folders_of(tree) | {path for path, entry in tree.items() if entry == FOLDER}):
+        if not os.path.isdir(f"{folder}/{path}"):
+            os.mkdir(f"{folder}/{path}")
+            os.chmod(f"{folder}/{path}", 0o755)
+
+
+def check_out(store: Store, tree: Tree, folder: Path, *, link: bool = False) -> None:
+    """Write a tree into a new or empty folder, every file with one fixed time."""
+    make_folders(tree, folder)
+    for path, entry in sorted(tree.items()):
+        store.place(entry, f"{folder}/{path}", link=link)
+        if entry.is_file and not link:
+            os.utime(f"{folder}/{path}", ns=(SEALED_NS, SEALED_NS))
+
+
+def update(store: Store, before: Tree, after: Tree, folder: Path) -> None:
+    """Turn a checkout of `before` into one of `after`. What changes gets the present time, so that ninja sees it."""
+    changed = {path: entry for path, entry in after.items() if before.get(path) != entry}
+    for path in (before.keys() - after.keys()) | changed.keys():
+        if not any(os.path.islink(folder / parent) for parent in Path(path).parents):
+            remove_tree(folder / path)
+    for path in sorted(folders_of(before) - folders_of(after), reverse=True):
+        remove_tree(folder / path)
+    make_folders(after, folder)
+    for path, entry in changed.items():
+        store.place(entry, f"{folder}/{path}")
+
+
+def matches(tree: Tree, folder: Path) -> bool:
+    """Whether a linked checkout of `tree` is still complete and untouched, judged by sizes and sealed times."""
+    if not folder.is_dir():
+        return False
+    found = 0
+    for path, status in walk(str(folder)):
+        entry = tree.get(path)
+        if stat.S_ISDIR(status.st_mode):
+            found += entry == FOLDER
+            continue
+        if entry is None or (entry.is_file and (status.st_size, status.st_mtime_ns) != (entry.size, SEALED_NS)):
+            return False
+        found += 1
+    return found == len(tree)

@@ -1,0 +1,47 @@
+"""Telling from its status alone that a file has not changed.
+
+A signature holds the inode and the change time, which no program can set back. Time advances in ticks, though, so
+a signature is trusted only if the file last changed in an earlier tick than the one in which it was read.
+"""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+
+# File systems that keep whole seconds tick every 2 s at worst; the others follow the kernel's tick of at most 10 ms.
+_COARSE_TICK_NS = 2_100_000_000
+_FINE_TICK_NS = 25_000_000
+
+Signature = list[int]
+
+
+def signature(status: os.stat_result) -> Signature:
+    return [status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def settles_at(changed_ns: int) -> int:
+    return changed_ns + (_FINE_TICK_NS if changed_ns % 10**9 else _COARSE_TICK_NS)
+
+
+def is_settled(status: os.stat_result, read_from_ns: int) -> bool:
+    return settles_at(status.st_ctime_ns) < read_from_ns
+
+
+def wait_until_settled(changed_ns: int) -> None:
+    time.sleep(min(max(settles_at(changed_ns) - time.time_ns(), 0), _COARSE_TICK_NS) / 1e9)
+
+
+def walk(folder: str, skip: Callable[[str], bool] | None = None, *, unreadable_ok: bool = False) -> Iterator[tuple[str, os.stat_result]]:
+    """Each path below `folder` with its status; folders come before their contents, and links are not followed."""
+    pending = [""]
+    while pending:
+        parent = pending.pop()
+        if unreadable_ok and not os.access(f"{folder}/{parent}", os.R_OK | os.X_OK):
+            continue
+        with os.scandir(f"{folder}/{parent}") as entries:
+            for entry in entries:
+                path = parent + entry.name
+                if skip is None or not skip(path):
+                    yield path, entry.stat(follow_symlinks=False)
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append(path + "/")

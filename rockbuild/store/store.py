@@ -1,0 +1,207 @@
+"""The cache folder: files and trees by digest, results by key, and small remembered facts."""
+
+import contextlib
+import hashlib
+import os
+import stat
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+import filelock
+
+from rockbuild.model.digests import digest_bytes, digest_file, digest_json
+from rockbuild.model.errors import RockbuildError
+from rockbuild.store import tree as trees
+from rockbuild.store.files import claim_folder, copy_file, read_json, remove_tree, try_link, write_json
+from rockbuild.store.tree import Entry, Tree
+
+STORE_FORMAT = 1
+# Every stored file carries this time, so one that was written to since shows without being read.
+SEALED_NS = 946_684_800 * 10**9
+_CHUNK = 1 << 20
+
+
+@dataclass(frozen=True)
+class Result:
+    key: str
+    tree: str
+    document: dict[str, Any]  # what the key was made from
+    glibc: str | None = None  # the newest glibc symbol version that its files use
+    labels: dict[str, str] = field(default_factory=dict)  # file names for digests in the document
+
+
+def file_mode(entry: Entry) -> int:
+    return 0o755 if entry.kind == "executable" else 0o644
+
+
+class Store:
+    def __init__(self, cache_dir: Path) -> None:
+        self.root = cache_dir / f"store-v{STORE_FORMAT}"
+        self._objects = str(self.root / "objects")
+        self._temporary = self.root / "tmp"
+        self._complete: set[str] = set()
+
+    def open_for_writing(self) -> None:
+        claim_folder(self.root, "--cache-dir")
+        self._temporary.mkdir(exist_ok=True)
+        with tempfile.TemporaryFile(dir=self._temporary):  # fails now, not mid-build, in a read-only cache
+            pass
+
+    def path_of(self, entry: Entry) -> str:
+        suffix = "x" if entry.kind == "executable" else ""  # hard links share their mode
+        return f"{self._objects}/{entry.content[:2]}/{entry.content[2:]}{suffix}"
+
+    def has(self, entry: Entry) -> bool:
+        try:
+            status = os.lstat(self.path_of(entry))
+        except FileNotFoundError:
+            return False
+        found = (status.st_size, status.st_mtime_ns, stat.S_IMODE(status.st_mode))
+        return found == (entry.size, SEALED_NS, file_mode(entry))
+
+    def read(self, entry: Entry) -> bytes:
+        return Path(self.path_of(entry)).read_bytes()
+
+    def evict_if_damaged(self, entry: Entry) -> bool:
+        """Read a stored file in full, and remove it if it no longer has its digest."""
+        path = Path(self.path_of(entry))
+        if not path.exists() or digest_file(path) == entry.content:
+            return False
+        path.unlink()
+        self._complete.clear()
+        return True
+
+    def add_bytes(self, data: bytes, *, executable: bool = False) -> Entry:
+        entry = Entry("executable" if executable else "file", digest_bytes(data), len(data))
+        if not self.has(entry):
+            with self._new_file() as path:
+                with open(path, "wb") as stream:
+                    stream.write(data)
+                self._seal(path, entry)
+        return entry
+
+    def add_stream(self, read: Callable[[int], bytes], *, executable: bool = False) -> Entry:
+        chunk = read(_CHUNK)
+        following = read(_CHUNK) if chunk else b""
+        if not following:
+            return self.add_bytes(chunk, executable=executable)
+        digest = hashlib.sha256()
+        with self._new_file() as path:
+            with open(path, "wb") as stream:
+                while chunk:
+                    digest.update(chunk)
+                    stream.write(chunk)
+                    chunk, following = following, read(_CHUNK)
+                entry = Entry("executable" if executable else "file", digest.hexdigest(), stream.tell())
+            if not self.has(entry):
+                self._seal(path, entry)
+        return entry
+
+    def add_file(self, path: str | Path) -> Entry:
+        stream: IO[bytes]
+        with open(path, "rb") as stream:
+            return self.add_stream(stream.read, executable=bool(os.fstat(stream.fileno()).st_mode & stat.S_IXUSR))
+
+    @contextlib.contextmanager
+    def _new_file(self) -> Iterator[str]:
+        path = f"{self._temporary}/{uuid.uuid4().hex}"
+        try:
+            yield path
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+
+    def _seal(self, temporary: str, entry: Entry) -> None:
+        os.chmod(temporary, file_mode(entry))
+        os.utime(temporary, ns=(SEALED_NS, SEALED_NS))
+        final = self.path_of(entry)
+        try:
+            os.replace(temporary, final)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(final), exist_ok=True)
+            os.replace(temporary, final)
+
+    def place(self, entry: Entry, path: str, *, link: bool = False) -> None:
+        """Create `path` from an entry. A hard link is only for places that nothing writes to."""
+        if entry.kind == "link":
+            os.symlink(entry.content, path)
+        elif entry.is_file and not (link and try_link(self.path_of(entry), path)):
+            copy_file(self.path_of(entry), path, file_mode(entry))
+            if link:
+                os.utime(path, ns=(SEALED_NS, SEALED_NS))
+
+    def add_tree(self, tree: Tree) -> str:
+        return self.add_bytes(trees.encode(tree)).content
+
+    def listing(self, digest: str) -> Tree | None:
+        """A tree's entries, whether or not its files are still here."""
+        try:
+            data = self.read(Entry("file", digest))
+        except FileNotFoundError:
+            return None
+        if digest_bytes(data) != digest:
+            self.evict_if_damaged(Entry("file", digest))
+            return None
+        return trees.decode(data)
+
+    def has_tree(self, digest: str) -> bool:
+        if digest not in self._complete:
+            tree = self.listing(digest)
+            if tree is None or not all(self.has(entry) for entry in tree.values() if entry.is_file):
+                return False
+            self._complete.add(digest)
+        return True
+
+    def tree(self, digest: str) -> Tree:
+        tree = self.listing(digest)
+        if tree is None:
+            raise RockbuildError("store-damaged", f"tree {digest[:12]} vanished from the cache", hint="run again")
+        return tree
+
+    def result_path(self, key: str) -> Path:
+        return self.root / "results" / f"{key}.json"
+
+    def result(self, key: str) -> Result | None:
+        """The result under `key`, if every file of it is present and untouched."""
+        try:
+            result = Result(**read_json(self.result_path(key)))
+        except TypeError:
+            return None
+        sound = result.key == key == digest_json(result.document) and self.has_tree(result.tree)
+        return result if sound else None
+
+    def record(self, result: Result) -> None:
+        write_json(self.result_path(result.key), asdict(result))
+
+    def recall(self, kind: str, subject: object) -> dict[str, Any]:
+        return read_json(self.root / "facts" / kind / f"{digest_json(subject)}.json")
+
+    def remember(self, kind: str, subject: object, fact: dict[str, Any]) -> None:
+        write_json(self.root / "facts" / kind / f"{digest_json(subject)}.json", fact)
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[Path]:
+        folder = Path(tempfile.mkdtemp(dir=self._temporary))
+        try:
+            yield folder
+        finally:
+            remove_tree(folder)
+
+    @contextlib.contextmanager
+    def locked(self, name: str, while_waiting: Callable[[], None]) -> Iterator[None]:
+        """Hold `name` against other threads and other builds that share this cache."""
+        lock = filelock.FileLock(self.root / "locks" / name)
+        while True:
+            try:
+                lock.acquire(timeout=0.2)
+                break
+            except filelock.Timeout:
+                while_waiting()
+        try:
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,28 @@
+// Runs a kernel where there is a GPU. Without one, the runtime must load and say so.
+#include <hip/hip_runtime.h>
+
+#include <cstdio>
+
+__global__ void saxpy(float a, const float* x, float* y) { y[threadIdx.x] += a * sqrtf(x[threadIdx.x]); }
+
+int main() {
+    int version = 0, devices = 0;
+    if (hipRuntimeGetVersion(&version) != hipSuccess || version != HIP_VERSION) {
+        std::printf("the runtime has version %d, and the headers %d\n", version, HIP_VERSION);
+        return 1;
+    }
+    const hipError_t status = hipGetDeviceCount(&devices);
+    std::printf("HIP %d: %s\n", version, hipGetErrorName(status));
+    if (status != hipSuccess) return status == hipErrorNoDevice ? 0 : 1;
+
+    float values[2] = {4, 1}, *device = nullptr;
+    if (hipMalloc(&device, sizeof values) || hipMemcpy(device, values, sizeof values, hipMemcpyHostToDevice)) return 1;
+    saxpy<<<1, 1>>>(3, device, device + 1);
+    const hipError_t launch = hipGetLastError();
+    if (launch == hipErrorNoBinaryForGpu || launch == hipErrorInvalidDeviceFunction) {
+        std::puts("this machine's GPU is not among the targets, so no kernel ran");
+        return 0;
+    }
+    if (launch || hipMemcpy(values, device, sizeof values, hipMemcpyDeviceToHost)) return 1;
+    return values[1] == 7 ? 0 : 1;
+}
