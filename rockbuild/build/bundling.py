@@ -85,7 +85,9 @@ class Bundler:
 
     @cached_property
     def _packages(self) -> dict[str, Tree]:
-        return self._context.roots.packages(root_packages(self._step) if self._step.compiles else self._step.system_packages)
+        return self._context.roots.packages(
+            root_packages(self._step) if self._step.compiles else self._step.system_packages
+        )
 
     def _system_library(self, name: str, user: str) -> tuple[Entry, Tree]:
         """The library, and its licence text where a pinned package has one."""

@@ -39,7 +39,9 @@ class Inputs:
 
 
 class Compilation:
-    def __init__(self, context: Context, inputs: Inputs, usage: Usage, log: IO[bytes], *, inspect: bool = False) -> None:
+    def __init__(
+        self, context: Context, inputs: Inputs, usage: Usage, log: IO[bytes], *, inspect: bool = False
+    ) -> None:
         """With `inspect`, a build folder whose configure failed is kept as it is."""
         self._context = context
         self._step = step = inputs.step
@@ -47,7 +49,9 @@ class Compilation:
         self._log = log
         self._dependencies: Mapping[str, str] = inputs.document["dependencies"]
         self.workspace = Workspace(context.store, step, context.settings.work_dir / step.name)
-        usage.resumed = self.workspace.prepare(inputs.document, inputs.source, inputs.mounted, keep_unconfigured=inspect)
+        usage.resumed = self.workspace.prepare(
+            inputs.document, inputs.source, inputs.mounted, keep_unconfigured=inspect
+        )
         self.room = self._make_room()
         self._launcher = compiler_caches.install_launcher(context, step, self.room)
         self.room.environment.update(compiler_caches.cache_environment(context, step, self.room, self._dependencies))

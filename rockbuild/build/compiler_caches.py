@@ -64,7 +64,9 @@ def cache_environment(context: Context, step: Step, room: Room, dependencies: Ma
     """ccache stays off until `ccache_namespace` turns it on."""
     holders = [name for name in step.toolchain.needs[:1] if name in dependencies]
     # The compiler is that of the system, or of the toolchain's first component, or else somewhere in a borrowed tree.
-    compiler = [dependencies[name] for name in holders] or (sorted(dependencies.values()) if step.toolchain.needs else [])
+    compiler = [dependencies[name] for name in holders] or (
+        sorted(dependencies.values()) if step.toolchain.needs else []
+    )
     identity = digest_json([context.system_digest(()), compiler])
     statistics = f"{room.path('tmp')}/{_STATISTICS}"
     return {
@@ -85,11 +87,16 @@ def cache_environment(context: Context, step: Step, room: Room, dependencies: Ma
     }
 
 
-def ccache_namespace(context: Context, step: Step, room: Room, mounted: str, generated: Iterable[str]) -> dict[str, str]:
+def ccache_namespace(
+    context: Context, step: Step, room: Room, mounted: str, generated: Iterable[str]
+) -> dict[str, str]:
     """ccache's mode and namespace. Call it after configuring, so that generated headers count."""
     project = [shadowing.survey(room.folders[name], name) for name in ("source", "build")]
     system = [str(room.root / "usr/include")] if room.root else host.include_folders()
-    given = [_surveyed(context, context.system_digest(step.system_packages), Path(f), f"system{n}") for n, f in enumerate(system)]
+    given = [
+        _surveyed(context, context.system_digest(step.system_packages), Path(f), f"system{n}")
+        for n, f in enumerate(system)
+    ]
     for folder in sorted(room.folders["prefix"].glob("include")) + sorted(room.folders["prefix"].glob("lib/*/include")):
         given.append(_surveyed(context, mounted, folder, str(folder.relative_to(room.folders["prefix"]))))
     if any(each.embeds_files for each in project):

@@ -17,6 +17,9 @@ def split_commands(room: Room) -> Iterator[list[str]]:
             seen.add(status.st_ino)
             folder, name = posixpath.split(path)
             (installed / folder / ".debug").mkdir(exist_ok=True)
-            file, symbols = f"{room.path('install')}/{path}", f"{room.path('install')}/{folder}/.debug/{name}{DEBUG_SUFFIX}"
+            file, symbols = (
+                f"{room.path('install')}/{path}",
+                f"{room.path('install')}/{folder}/.debug/{name}{DEBUG_SUFFIX}",
+            )
             yield ["objcopy", "--only-keep-debug", "--compress-debug-sections", file, symbols]
             yield ["objcopy", "--strip-debug", f"--add-gnu-debuglink={symbols}", file]

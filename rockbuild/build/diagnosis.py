@@ -72,7 +72,7 @@ class Diagnosis:
             reason = "network"
             hint = (
                 f"a build has no network; pin the download as one more source of {component}, with `into`, and "
-                "point the project at it, as in FETCHCONTENT_SOURCE_DIR_<NAME> = \"{source}/<into>\""
+                'point the project at it, as in FETCHCONTENT_SOURCE_DIR_<NAME> = "{source}/<into>"'
             )
         elif match := _PACKAGE.search(text):
             package = next(filter(None, match.groups()))

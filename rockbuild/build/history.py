@@ -60,7 +60,9 @@ class History:
 
     def learn(self, step: Step, usage: Usage) -> None:
         earlier = self._recall(step)
-        now = Experience(usage.cpu_seconds, usage.serial_seconds, len(step.targets), usage.job_memory, usage.link_memory)
+        now = Experience(
+            usage.cpu_seconds, usage.serial_seconds, len(step.targets), usage.job_memory, usage.link_memory
+        )
         if not usage.is_cold:
             if earlier is None:
                 return

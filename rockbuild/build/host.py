@@ -28,7 +28,9 @@ def _host_files(search_path: str) -> Iterator[tuple[str, os.stat_result]]:
             program = os.path.realpath(found)
             prefixes.add(os.path.dirname(os.path.dirname(program)))
             yield program, os.stat(program)
-    nested = [found for p in prefixes for each in data["compiler-folders"] for found in glob.glob(f"{glob.escape(p)}/{each}")]
+    nested = [
+        found for p in prefixes for each in data["compiler-folders"] for found in glob.glob(f"{glob.escape(p)}/{each}")
+    ]
     for folder in include_folders() + nested:
         yield from ((f"{folder}/{path}", status) for path, status in walk(folder, unreadable_ok=True))
     for folder in library_folders():

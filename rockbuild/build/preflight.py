@@ -55,7 +55,9 @@ def missing_tools(context: Context, steps: Iterable[Step]) -> MissingTools | Non
 def _is_installed(package: str, search_path: str) -> bool:
     """By the file that host-tools.toml names for it. Of a package that is not in that table, only a program shows."""
     data = read_data("host-tools.toml")
-    row = data["packages"].get(package, {} if package.startswith("lib") or package.endswith("-dev") else {"program": package})
+    row = data["packages"].get(
+        package, {} if package.startswith("lib") or package.endswith("-dev") else {"program": package}
+    )
     if "header" in row:
         return any(os.path.exists(f"{folder}/{row['header']}") for folder in data["include-folders"])
     return "program" not in row or shutil.which(row["program"], path=search_path) is not None
@@ -67,7 +69,9 @@ def _host_family() -> str | None:
     except OSError:
         return None
     kin = {release.get("ID", ""), *release.get("ID_LIKE", "").split()}
-    return next((family["name"] for key, family in read_data("host-tools.toml")["families"].items() if key in kin), None)
+    return next(
+        (family["name"] for key, family in read_data("host-tools.toml")["families"].items() if key in kin), None
+    )
 
 
 def check_platform(context: Context, steps: Sequence[Step]) -> None:
@@ -85,7 +89,9 @@ def check_platform(context: Context, steps: Sequence[Step]) -> None:
 
 def check_paths(context: Context) -> None:
     settings = context.settings
-    for option, path in () if context.sandboxed else (("--build-dir", settings.build_dir), ("--cache-dir", settings.cache_dir)):
+    for option, path in (
+        () if context.sandboxed else (("--build-dir", settings.build_dir), ("--cache-dir", settings.cache_dir))
+    ):
         if awkward := _AWKWARD.search(str(path)):
             message = f"without a sandbox, CMake and ninja cannot work under {path}, which has {awkward[0]!r} in it"
             raise UsageError("bad-path", message, hint=f"choose another {option}")

@@ -80,7 +80,9 @@ def make_room(
             entry += [word for name, path in folders.items() for word in (option, str(path), fixed_path(name))]
         if settings.gpu:
             entry += ["--ro-bind", "/sys", "/sys"]
-            entry += [word for path in glob.glob("/dev/kfd") + glob.glob("/dev/dri") for word in ("--dev-bind", path, path)]
+            entry += [
+                word for path in glob.glob("/dev/kfd") + glob.glob("/dev/dri") for word in ("--dev-bind", path, path)
+            ]
     room = Room({**writable, **readable}, tuple(entry), root)
 
     programs = readable["tools"] / "bin"

@@ -45,7 +45,9 @@ def _host_tools(search_path: str) -> BuildTools:
     programs = {name: Path(os.path.realpath(path)) for name, path in found.items() if path}
     if absent := [name for name in found if name not in programs]:
         hint = "install them, set --host-path, or pass --pinned-cmake"
-        raise RockbuildError("missing-tool", f"--host-cmake is set, but the host has no {' or '.join(absent)}", hint=hint)
+        raise RockbuildError(
+            "missing-tool", f"--host-cmake is set, but the host has no {' or '.join(absent)}", hint=hint
+        )
     versions = {name: digest_file(path) for name, path in programs.items()} | {"provider": digest_file(PROVIDER)}
     # Upstream's ninja takes tokens only from a fifo, and only since 1.13, so it gets a fixed share.
     return BuildTools(programs["cmake"], programs["ninja"], versions, False)

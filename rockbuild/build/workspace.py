@@ -28,7 +28,9 @@ class Workspace:
         self._store = store
         self._step = step
         self.folder = folder
-        self.source, self.build, self.install, self.prefix = (folder / n for n in ("source", "build", "install", "rocm"))
+        self.source, self.build, self.install, self.prefix = (
+            folder / n for n in ("source", "build", "install", "rocm")
+        )
         try:
             self.state = _State(**read_json(folder / "state.json"))
         except TypeError:

@@ -41,7 +41,9 @@ def borrow(context: Context, plan: Plan) -> Borrowed | None:
     components = {name: each for name, each in stack.get("components", {}).items() if name not in plan.steps}
     owners: dict[str, str] = stack.get("files", {})
     # What is being rebuilt must not find its own old headers. Bundled libraries stay, since others may share them.
-    tree = {path: entry for path, entry in tree.items() if owners.get(path) not in plan.steps or path.startswith(SYSDEPS)}
+    tree = {
+        path: entry for path, entry in tree.items() if owners.get(path) not in plan.steps or path.startswith(SYSDEPS)
+    }
     _check(context, plan, tree, components if stack else None)
     borrowed = {name: each | {"borrowed": True} for name, each in components.items()}
     return Borrowed(context.store.add_tree(tree), borrowed, owners)

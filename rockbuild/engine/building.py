@@ -26,7 +26,9 @@ def plan_for(project: Project, names: Sequence[str], dependents: bool, listener:
     plan = make_plan(project, names)
     if dependents and plan.named:
         around = {*profile_members(project), *TreeRecord.load(project.settings).components}
-        above = sorted(project.graph.dependents(plan.named) & project.graph.to_run(around & project.release.components.keys()))
+        above = sorted(
+            project.graph.dependents(plan.named) & project.graph.to_run(around & project.release.components.keys())
+        )
         unsupported = make_plan(project, above, strict=False).skipped if above else {}
         plan = make_plan(project, [*plan.named, *(name for name in above if name not in unsupported)])
     for name, step in plan.steps.items():
@@ -119,7 +121,9 @@ def _update_tree(
         return  # a failed build never takes a component out of a working tree
 
     context.listener(Phase(TREE, "assemble"))
-    differing = {name for name, each in components.items() if each["output"] != record.components.get(name, {}).get("output")}
+    differing = {
+        name for name, each in components.items() if each["output"] != record.components.get(name, {}).get("output")
+    }
     was_verified = record.verified
     written = assemble(context.store, settings, compose(context, components, borrowed), record)
     outcome.out_of_date = [name for name, each in components.items() if each["out-of-date"]]
@@ -128,7 +132,9 @@ def _update_tree(
         if settings.verify and not record.verified:
             context.listener(Phase(TREE, "verify"))
             # A developer's edit gets a quick audit of its own files; `rockbuild verify` does the rest.
-            quick = bool(plan.named) and differing <= settings.develop.keys() and set(plan.named) <= settings.develop.keys()
+            quick = (
+                bool(plan.named) and differing <= settings.develop.keys() and set(plan.named) <= settings.develop.keys()
+            )
             verdict = verify_tree(
                 context,
                 settings.dist,

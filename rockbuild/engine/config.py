@@ -106,7 +106,9 @@ def _read(name: str, value: Any, folder: Path, where: Callable[[], str]) -> Any:
     try:
         return _READERS[name](value, folder)
     except ValueError as error:
-        raise UsageError("bad-setting", str(error), where=where(), hint="`rockbuild build --help` explains it") from None
+        raise UsageError(
+            "bad-setting", str(error), where=where(), hint="`rockbuild build --help` explains it"
+        ) from None
 
 
 def _from_file() -> Values:
@@ -168,7 +170,9 @@ def resolve_settings(flags: Mapping[str, Any]) -> Settings:
     kept = {name: value for name, value in earlier.get("overrides", {}).items() if name.casefold() not in dropped}
     values["overrides"] = kept | given.get("overrides", {})
     from_source = dict.fromkeys([*earlier.get("from_source", ()), *given.get("from_source", ())])
-    values["from_source"] = tuple(name for name in from_source if name not in map(str.casefold, flags.get("prebuilt", ())))
+    values["from_source"] = tuple(
+        name for name in from_source if name not in map(str.casefold, flags.get("prebuilt", ()))
+    )
     if flags.get("no_against"):
         values.pop("against", None)
     if given.get("require_sandbox") and "host" not in given:

@@ -174,7 +174,9 @@ class Scheduler:
         for name, step in self._steps.items():
             if name not in outcomes:
                 blocked = [needed for needed in step.mounts if needed not in self._outputs]
-                reason = f"needs {blocked[0]}, which was not built" if blocked else f"stopped because {failed[0]} failed"
+                reason = (
+                    f"needs {blocked[0]}, which was not built" if blocked else f"stopped because {failed[0]} failed"
+                )
                 self._finish(name, "skipped", reason)
 
     def _finish(self, name: str, status: Status, reason: str, key: str | None = None) -> None:

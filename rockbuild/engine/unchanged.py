@@ -34,7 +34,9 @@ def _path(settings: Settings) -> Path:
 
 def _request(settings: Settings, names: Sequence[str], dependents: bool) -> str:
     decisive = replace(settings, jobs=None, memory=None, offline=False, keep_going=False, mirrors=(), verify=True)
-    decisive = replace(decisive, overrides=dict(sorted(settings.overrides.items())), develop=dict(sorted(settings.develop.items())))
+    decisive = replace(
+        decisive, overrides=dict(sorted(settings.overrides.items())), develop=dict(sorted(settings.develop.items()))
+    )
     return repr((STAMP_FORMAT, __file__, decisive, list(names), dependents))
 
 
@@ -112,5 +114,7 @@ def recall_outcome(settings: Settings, names: Sequence[str], dependents: bool, l
         return None
     for notice in stamp["notices"]:
         listener(Notice(**notice))
-    components = {name: ComponentOutcome(**each | {"targets": tuple(each["targets"])}) for name, each in stamp["components"]}
+    components = {
+        name: ComponentOutcome(**each | {"targets": tuple(each["targets"])}) for name, each in stamp["components"]
+    }
     return Outcome(settings.dist, components, out_of_date=stamp["out_of_date"], seconds=0.0)

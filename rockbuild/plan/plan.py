@@ -89,7 +89,9 @@ def make_plan(project: Project, spellings: Sequence[str] = (), *, strict: bool =
     wanted = [name for name in asked if name not in skipped]
     needed = graph.to_build(wanted)
     steps = {
-        name: step_for(project, name, selections[name].targets, available=set(named) if project.settings.against else None)
+        name: step_for(
+            project, name, selections[name].targets, available=set(named) if project.settings.against else None
+        )
         for name in candidates
         if name in needed
     }

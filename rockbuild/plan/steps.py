@@ -86,7 +86,9 @@ def resolve_step(
     tests = recipe.tests if settings.with_tests else None
 
     sources = prebuilt.source if prebuilt else pin.source
-    packages = prebuilt.system_packages if prebuilt else recipe.system_packages + (tests.system_packages if tests else ())
+    packages = (
+        prebuilt.system_packages if prebuilt else recipe.system_packages + (tests.system_packages if tests else ())
+    )
     _check_locked(component, lock, "prebuilt" if prebuilt else "system-packages", packages)
     _check_locked(component, lock, "source", tuple(name for source in sources for name in source.packages))
 

@@ -98,7 +98,9 @@ class Fetcher:
             hint = "a path counts from the folder of the manifest that names it"
             if step.checkout:
                 hint = f"restore it, or run `rockbuild develop --stop {step.name}`"
-            raise UsageError("missing-file", f"the source of {step.name}, {folder}, is no folder", where=where, hint=hint)
+            raise UsageError(
+                "missing-file", f"the source of {step.name}, {folder}, is no folder", where=where, hint=hint
+            )
         return scan(self._store, folder, keep=keep, remember=True, skip=not_source(str(folder), self._settings))
 
     def _remote(self, source: Source) -> Tree:
@@ -172,7 +174,9 @@ class Fetcher:
         with self._unpacking:
             tree = archives.unpack(self._store, path, file.name, self._supervisor.check)
         if not tree:
-            raise RockbuildError("bad-archive", f"{file.name} is empty", hint="check that this is the archive you meant")
+            raise RockbuildError(
+                "bad-archive", f"{file.name} is empty", hint="check that this is the archive you meant"
+            )
         digest = self._store.add_tree(tree)
         self._store.remember("archives", file.sha256, {"tree": digest, "deb": archives.is_deb(path)})
         return digest

@@ -101,7 +101,9 @@ def fetch_commit(
             raise RockbuildError("git", message, hint=hint, details=str(error).splitlines()[:5]) from None
     for path, pinned in gitlinks.items():
         if path in urls:
-            inner = fetch_commit(store, supervisor, urls[path], pinned, submodules=True, offline=offline, depth=depth + 1)
+            inner = fetch_commit(
+                store, supervisor, urls[path], pinned, submodules=True, offline=offline, depth=depth + 1
+            )
             tree |= nested(inner, path)
     return normalised(tree, shown)
 

@@ -17,11 +17,17 @@ from rockbuild.sources.http import Unavailable
 from rockbuild.store.files import write_atomically
 from rockbuild.store.store import Store
 
-_HEADER = "# Debian packages of the build root, pinned. Written by `rockbuild lock` from buildroot.toml and the recipes.\n"
+_HEADER = (
+    "# Debian packages of the build root, pinned. Written by `rockbuild lock` from buildroot.toml and the recipes.\n"
+)
 
 
 def resolve_packages(
-    store: Store, supervisor: Supervisor, wanted: Collection[str], alone: Collection[str], known: Iterable[LockedPackage]
+    store: Store,
+    supervisor: Supervisor,
+    wanted: Collection[str],
+    alone: Collection[str],
+    known: Iterable[LockedPackage],
 ) -> list[LockedPackage]:
     """The newest `wanted` packages with all that they depend on, and the `alone` ones without."""
     if not apt_is_usable():
@@ -92,7 +98,9 @@ class _Index:
         chosen = set()
         for clause in filter(None, clauses):
             choices = [re.split(r"[ :(]", choice.strip())[0] for choice in clause.split("|")]
-            real = [each for c in choices for each in ([c] if c in self._stanzas else sorted(self._providers.get(c, [])))]
+            real = [
+                each for c in choices for each in ([c] if c in self._stanzas else sorted(self._providers.get(c, [])))
+            ]
             if not any(choice in self._ignore for choice in choices + real):
                 chosen.add(next((each for each in real if each in self._preferred), real[0]))
         return tuple(sorted(chosen))

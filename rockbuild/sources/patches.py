@@ -33,7 +33,9 @@ def apply_patches(store: Store, supervisor: Supervisor, tree: Tree, patches: Seq
         for patch, readings in zip(patches, forms, strict=True):
             _apply(git, patch, readings)
         patched = scan(store, folder)
-    return normalised({path: entry for path, entry in tree.items() if path not in touched} | patched, "the patched source")
+    return normalised(
+        {path: entry for path, entry in tree.items() if path not in touched} | patched, "the patched source"
+    )
 
 
 def _readings(content: bytes) -> list[bytes]:

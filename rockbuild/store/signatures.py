@@ -31,7 +31,9 @@ def wait_until_settled(changed_ns: int) -> None:
     time.sleep(min(max(settles_at(changed_ns) - time.time_ns(), 0), _COARSE_TICK_NS) / 1e9)
 
 
-def walk(folder: str, skip: Callable[[str], bool] | None = None, *, unreadable_ok: bool = False) -> Iterator[tuple[str, os.stat_result]]:
+def walk(
+    folder: str, skip: Callable[[str], bool] | None = None, *, unreadable_ok: bool = False
+) -> Iterator[tuple[str, os.stat_result]]:
     """Each path below `folder` with its status; folders come before their contents, and links are not followed."""
     pending = [""]
     while pending:

@@ -1,0 +1,3 @@
+from rockbuild.cli.main import main
+
+main()

@@ -1,0 +1,57 @@
+"""The three calls of the Python API. Each imports the engine only when called, to keep start-up quick."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+# Python binds a subpackage to its parent on first import. Doing that now lets the functions keep these two names.
+import rockbuild.build
+import rockbuild.plan  # noqa: F401
+from rockbuild.engine.outcome import Outcome
+from rockbuild.model.events import Listener, ignore
+from rockbuild.model.settings import DEFAULT_MANIFEST, Settings
+
+if TYPE_CHECKING:
+    from os import PathLike
+
+    from rockbuild.model.release import Release
+
+
+def load(manifest: str | PathLike[str] = DEFAULT_MANIFEST) -> Release:
+    """Read and check a bundled release by name, or a manifest by path."""
+    from rockbuild.model.release import load_release
+    from rockbuild.plan.graph import Graph
+
+    release = load_release(str(manifest))
+    Graph(release)
+    return release
+
+
+def plan(
+    settings: Settings, components: Sequence[str] = (), *, dependents: bool = False, listener: Listener = ignore
+) -> Outcome:
+    """What `build` would do and why. Fetches and builds nothing."""
+    from rockbuild.engine import building
+
+    return building.plan(settings, _names(components), dependents, listener)
+
+
+def build(
+    settings: Settings, components: Sequence[str] = (), *, dependents: bool = False, listener: Listener = ignore
+) -> Outcome:
+    """Build the components, or the profile if none is named, into `settings.dist`.
+
+    A component that fails is reported in the outcome. What stops the run before any starts raises RockbuildError.
+    """
+    from rockbuild.engine.unchanged import recall_outcome
+
+    if outcome := recall_outcome(settings, _names(components), dependents, listener):
+        return outcome
+    from rockbuild.engine import building
+
+    return building.build(settings, _names(components), dependents, listener)
+
+
+def _names(components: Sequence[str]) -> list[str]:
+    return [components] if isinstance(components, str) else list(components)

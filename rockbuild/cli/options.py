@@ -1,0 +1,96 @@
+"""The options that every command takes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from rockbuild.cli import completion
+from rockbuild.cli.invocation import Invocation
+
+
+def _value(*names: str, metavar: str, help: str, **more: Any) -> click.Option:
+    return click.Option(names, metavar=metavar, help=help, **more)
+
+
+def _switch(*names: str, help: str) -> click.Option:
+    return click.Option(names, is_flag=True, default=None, help=help)
+
+
+def common_options() -> list[click.Option]:
+    path = click.Path()
+    return [
+        _value("--targets", metavar="LIST", multiple=True, shell_complete=completion.targets,
+               help='GPU targets, families, product names or "native".'),
+        _value("--manifest", metavar="NAME|FILE", type=path, help="The release to build."),
+        _value("--profile", metavar="NAME", shell_complete=completion.profiles, help="A set of its components."),
+        _value("--set", "overrides", metavar="COMPONENT.OPTION=VALUE", multiple=True,
+               help="Set a CMake variable, or build.KEY of a recipe."),
+        _value("--unset", metavar="COMPONENT.OPTION", multiple=True, help="Forget an earlier --set."),
+        _value("--from-source", metavar="COMPONENT", multiple=True, shell_complete=completion.components,
+               help="Compile a component that has a prebuilt form."),
+        _value("--prebuilt", metavar="COMPONENT", multiple=True, shell_complete=completion.components,
+               help="Forget an earlier --from-source."),
+        _switch("--with-tests/--without-tests", help="Build and install tests and benchmarks."),
+        _switch("--debug-info/--no-debug-info", help="Add debug symbols, split off."),
+        _value("--against", metavar="PATH", type=path, help="Take all but the named components from a tree or tarball."),
+        _switch("--no-against", help="Forget an earlier --against."),
+        _value("--build-dir", metavar="DIR", type=path, help="Where to build; ./build by default."),
+        _value("--cache-dir", metavar="DIR", type=path, help="Where sources and results are kept."),
+        _value("-j", "--jobs", metavar="N", help="Jobs at once, over all components; the cores by default."),
+        _value("--memory", metavar="SIZE", help="A cap on the memory of all jobs, such as 16G."),
+        _switch("--host/--sandbox", help="Use the host's compilers and libraries, or the pinned ones."),
+        _switch("--require-sandbox", help="Fail rather than fall back to --host."),
+        _value("--host-path", metavar="PATH", help="Where --host looks for programs."),
+        _switch("--host-cmake/--pinned-cmake", help="With --host, use the host's cmake and ninja."),
+        _switch("--compiler-cache/--no-compiler-cache", help="Use ccache and the device-code cache."),
+        _switch("--offline/--online", help="Download nothing."),
+        _value("--mirror", "mirrors", metavar="URL|DIR", multiple=True, help="Try this place first for every download."),
+        _value("--snapshot-url", metavar="URL", help='Debian\'s snapshot service, tried last; "" for none.'),
+        _switch("-k", "--keep-going", help="After a failure, build all that does not need it."),
+        _switch("--verify/--no-verify", help="Check the tree after changing it."),
+        _switch("--gpu", help="Give shell, test and verify the GPU's device files."),
+        _switch("--json", "as_json", help="Print one JSON object on standard output."),
+    ]  # fmt: skip
+
+
+def given_flags(context: click.Context) -> dict[str, Any]:
+    names = {option.name for option in common_options()}
+    return {
+        name: value
+        for name, value in context.params.items()
+        if name in names and context.get_parameter_source(name) == ParameterSource.COMMANDLINE
+    }
+
+
+class Command(click.Command):
+    """Adds the common options, and calls its function with an Invocation in their place."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self._own = [parameter.name for parameter in self.params if parameter.name]
+        self.params += common_options()
+
+    def invoke(self, ctx: click.Context) -> Any:
+        assert self.callback
+        invocation = Invocation(given_flags(ctx), as_json=bool(ctx.params["as_json"]))
+        return self.callback(invocation, **{name: ctx.params[name] for name in self._own})
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        records = [(each.name, record) for each in self.params if (record := each.get_help_record(ctx))]
+        for title, own in (("Options", True), ("Common options", False)):
+            if rows := [record for name, record in records if (name in self._own) == own]:
+                with formatter.section(title):
+                    formatter.write_dl(rows, col_max=40)
+
+
+def subcommand(name: str, **settings: Any) -> Callable[[Callable[..., None]], Command]:
+    return click.command(name, cls=Command, context_settings=settings)
+
+
+component_argument = click.argument("component", shell_complete=completion.components)
+components_argument = click.argument(
+    "components", nargs=-1, metavar="[COMPONENT]...", shell_complete=completion.components
+)
+dependents_option = click.option("--dependents", is_flag=True, help="Also build what is built on the named components.")

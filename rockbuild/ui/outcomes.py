@@ -1,0 +1,38 @@
+"""The end of a build, and a plan, in words."""
+
+from collections import Counter
+
+from rockbuild.engine.outcome import Outcome
+from rockbuild.model.units import format_duration
+from rockbuild.ui.text import table
+
+
+def _counts(outcome: Outcome) -> str:
+    counts = Counter(each.status for each in outcome.components.values())
+    order = ("built", "pending", "cached", "skipped", "failed")
+    return ", ".join(f"{counts[status]} {status}" for status in order if counts[status]) or "no components"
+
+
+def build_summary(outcome: Outcome) -> list[str]:
+    lines = []
+    if outcome.out_of_date:
+        lines.append(f"out of date, and left as they are: {', '.join(outcome.out_of_date)}; --dependents rebuilds them")
+    if outcome.verified:
+        lines.append(f"checked without a GPU: {outcome.verified}")
+    took = f" in {format_duration(outcome.seconds)}" if outcome.seconds else ""
+    return [*lines, f"{_counts(outcome)}{took}" + (f": {outcome.dist}" if outcome.ok else "")]
+
+
+def plan_table(outcome: Outcome) -> list[str]:
+    rows = [
+        (
+            name,
+            each.status,
+            ",".join(each.targets) or "-",
+            format_duration(each.seconds) if each.seconds else "-",
+            each.reason,
+        )
+        for name, each in outcome.components.items()
+    ]
+    estimate = f"; about {format_duration(outcome.seconds)} with cold compiler caches" if outcome.seconds else ""
+    return [*table([("COMPONENT", "STATUS", "TARGETS", "TIME", "REASON"), *rows]), _counts(outcome) + estimate]

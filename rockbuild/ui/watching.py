@@ -1,0 +1,33 @@
+"""Choosing the view for a run."""
+
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator
+
+from rockbuild.model.events import Event, Listener, Notice
+from rockbuild.ui.plain import PlainView
+from rockbuild.ui.text import is_terminal
+
+
+@contextlib.contextmanager
+def watching() -> Iterator[Listener]:
+    plain = PlainView()
+    if not is_terminal(sys.stderr):
+        yield plain
+        return
+
+    # Importing rich takes as long as a whole run with nothing to do, so the live view waits for real work.
+    live: list[Listener] = []
+    lock = threading.Lock()
+    with contextlib.ExitStack() as stack:
+
+        def listen(event: Event) -> None:
+            with lock:
+                if not live and not isinstance(event, Notice):
+                    from rockbuild.ui.live import LiveView
+
+                    live.append(stack.enter_context(contextlib.closing(LiveView())))
+            (live[0] if live else plain)(event)
+
+        yield listen
