@@ -4,11 +4,12 @@ import os
 import shlex
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO
 
-from rockbuild.build import cmake, compile_commands, compiler_caches, debuginfo
+from rockbuild.build import cmake, compile_commands, compiler_caches, ctest, debuginfo
 from rockbuild.build.context import Context
 from rockbuild.build.diagnosis import Diagnosis
 from rockbuild.build.history import Usage
@@ -40,7 +41,14 @@ class Inputs:
 
 class Compilation:
     def __init__(
-        self, context: Context, inputs: Inputs, usage: Usage, log: IO[bytes], *, inspect: bool = False
+        self,
+        context: Context,
+        inputs: Inputs,
+        usage: Usage,
+        log: IO[bytes],
+        *,
+        folder: Path | None = None,
+        inspect: bool = False,
     ) -> None:
         """With `inspect`, a build folder whose configure failed is kept as it is."""
         self._context = context
@@ -48,7 +56,7 @@ class Compilation:
         self._usage = usage
         self._log = log
         self._dependencies: Mapping[str, str] = inputs.document["dependencies"]
-        self.workspace = Workspace(context.store, step, context.settings.work_dir / step.name)
+        self.workspace = Workspace(context.store, step, folder or context.settings.work_folders(step.name)[0])
         usage.resumed = self.workspace.prepare(
             inputs.document, inputs.source, inputs.mounted, keep_unconfigured=inspect
         )
@@ -155,6 +163,16 @@ class Compilation:
             raise RockbuildError("audit", message, hint=hint)
         return relocated(self._context.store, self._step, self.room, subtree(staged, inside))
 
+    def test(self, lease: Lease, arguments: Sequence[str]) -> ctest.Suite:
+        self._enter("test")
+        (self.workspace.build / ctest.REPORT).unlink(missing_ok=True)
+        with self._context.pool.in_parallel(lease):
+            result, diagnosis = self._run(ctest.command(lease.slots, arguments), lease)
+        suite = ctest.read_report(self.workspace.build)
+        if result.code and not suite.failed:
+            raise self._failure("run its tests", diagnosis)
+        return suite
+
     def finished_jobs(self) -> list[tuple[str, float, float]]:
         started = dict(self._usage.phases)["build"]
         return [(name, started + start, started + end) for name, start, end in cmake.ninja_jobs(self.workspace.build)]
@@ -185,7 +203,7 @@ class Compilation:
         diagnosis = Diagnosis()
 
         def on_line(line: bytes) -> None:
-            if progress := cmake.PROGRESS.match(line):
+            if progress := cmake.PROGRESS.match(line) or ctest.PROGRESS.match(line):
                 self._context.listener(Progress(self._step.name, int(progress[1]), int(progress[2])))
             elif line.startswith(cmake.JOBSERVER_CHATTER):
                 return

@@ -105,9 +105,9 @@ def check_room(context: Context, pending: Sequence[Step]) -> Notice | None:
     needs = {context.settings.cache_dir: 2 * installed + root, context.settings.build_dir: 3 * installed // 2}
     by_device: dict[int, list[Path]] = {}
     for folder in needs:
-        by_device.setdefault(_existing(folder).stat().st_dev, []).append(folder)
+        by_device.setdefault(existing(folder).stat().st_dev, []).append(folder)
     for folders in by_device.values():
-        free, needed = shutil.disk_usage(_existing(folders[0])).free, sum(needs[folder] for folder in folders)
+        free, needed = shutil.disk_usage(existing(folders[0])).free, sum(needs[folder] for folder in folders)
         if free < needed:
             places = " and ".join(map(str, folders))
             message = f"{format_size(free)} is free for {places}, and this build needs about {format_size(needed)}"
@@ -118,17 +118,38 @@ def check_room(context: Context, pending: Sequence[Step]) -> Notice | None:
     return None
 
 
-def _existing(path: Path) -> Path:
+def existing(path: Path) -> Path:
     return next(each for each in (path, *path.parents) if each.exists())
+
+
+def check_tools(context: Context, steps: Sequence[Step]) -> None:
+    if missing := missing_tools(context, steps):
+        message = f"this host lacks {', '.join(missing.names)}"
+        hint = "install them with one of the commands above; as root, ./bootstrap and --install-tools do so"
+        raise RockbuildError("missing-tool", message, hint=hint, details=missing.lines())
+
+
+def install_tools(context: Context, steps: Sequence[Step]) -> None:
+    """Does nothing for an ordinary user or on an unknown distribution, where `check_tools` then says what to do."""
+    missing = missing_tools(context, steps)
+    if missing is None or missing.family is None or os.geteuid() or context.settings.offline:
+        return
+    command = missing.commands[missing.family]
+    context.listener(Notice(f"installing what this host lacks: {' '.join(command)}"))
+    environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+    family = next(each for each in read_data("host-tools.toml")["families"].values() if each["name"] == missing.family)
+    if "refresh" in family:
+        context.supervisor.run(family["refresh"], env=environment)
+    result = context.supervisor.run(command, env=environment)
+    if result.code:
+        details = result.output.splitlines()[-10:]
+        raise RockbuildError("missing-tool", f"{command[0]} failed", hint="install them by hand", details=details)
 
 
 def preflight(context: Context, pending: Sequence[Step]) -> None:
     check_platform(context, pending)
     if any(step.compiles for step in pending):
         check_paths(context)
-    if missing := missing_tools(context, pending):
-        message = f"this host lacks {', '.join(missing.names)}"
-        hint = "install them with one of the commands above; ./bootstrap does so when it is run as root"
-        raise RockbuildError("missing-tool", message, hint=hint, details=missing.lines())
+    check_tools(context, pending)
     if notice := check_room(context, pending):
         context.listener(notice)

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from rockbuild.model.digests import digest_json
+from rockbuild.model.digests import digest_file, digest_json
 from rockbuild.plan.keys import Document
 from rockbuild.plan.steps import Step
 from rockbuild.store import folders
@@ -21,6 +21,7 @@ class _State:
     source: str = ""  # the tree in source/, or empty while that is being changed
     configured: str = ""  # the digest of the configure command that succeeded
     ccache: dict[str, str] | None = None
+    visited: str = ""  # set while `shell` may have changed things, to the digest that CMakeCache.txt had before
 
 
 class Workspace:
@@ -51,13 +52,15 @@ class Workspace:
             and self.source.is_dir()
             and (keep_unconfigured or (self.build / "build.ninja").exists())
         )
+        if kept and before is not None and not keep_unconfigured:
+            before = self._trusted(before)
         digest = self._store.add_tree(source)
         if not kept or before is None:
             self.state = _State(configuration=configuration)
             self.save()
             empty_folder(self.build)
             folders.check_out(self._store, source, empty_folder(self.source))
-        elif digest != self.state.source:
+        elif before != source:
             if before.keys() != source.keys():
                 # A new file may match a glob or hide a header, and ninja knows of neither.
                 self.state.configured, self.state.ccache = "reconfigure", None
@@ -72,6 +75,24 @@ class Workspace:
         self.build.mkdir(exist_ok=True)
         empty_folder(self.install)
         return kept and before is not None
+
+    def _trusted(self, recorded: Tree) -> Tree | None:
+        """What source/ holds now, or None if someone's edits here could end up in a result that its key belies."""
+        visited, self.state.visited = self.state.visited, ""
+        if not self._step.checkout:
+            untouched = not visited and folders.scan(self._store, self.source, keep=False) == recorded
+            return recorded if untouched else None
+        if not visited:
+            return recorded
+        return folders.scan(self._store, self.source, keep=False) if visited == self._cache_digest() else None
+
+    def _cache_digest(self) -> str:
+        cache = self.build / "CMakeCache.txt"
+        return digest_file(cache) if cache.exists() else "none"
+
+    def note_visit(self) -> None:
+        self.state.visited = self.state.visited or self._cache_digest()
+        self.save()
 
     def _touch_hidden(self, before: Tree, after: Tree) -> None:
         added = {Path(path).name for path in after.keys() - before.keys()}

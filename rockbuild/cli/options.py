@@ -34,7 +34,7 @@ def common_options() -> list[click.Option]:
                help="Forget an earlier --from-source."),
         _switch("--with-tests/--without-tests", help="Build and install tests and benchmarks."),
         _switch("--debug-info/--no-debug-info", help="Add debug symbols, split off."),
-        _value("--against", metavar="PATH", type=path, help="Take all but the named components from a tree or tarball."),
+        _value("--against", metavar="PATH", type=path, help="Take the other components from a tree or tarball."),
         _switch("--no-against", help="Forget an earlier --against."),
         _value("--build-dir", metavar="DIR", type=path, help="Where to build; ./build by default."),
         _value("--cache-dir", metavar="DIR", type=path, help="Where sources and results are kept."),
@@ -43,10 +43,11 @@ def common_options() -> list[click.Option]:
         _switch("--host/--sandbox", help="Use the host's compilers and libraries, or the pinned ones."),
         _switch("--require-sandbox", help="Fail rather than fall back to --host."),
         _value("--host-path", metavar="PATH", help="Where --host looks for programs."),
+        _switch("--install-tools", help="As root, install what the host lacks."),
         _switch("--host-cmake/--pinned-cmake", help="With --host, use the host's cmake and ninja."),
         _switch("--compiler-cache/--no-compiler-cache", help="Use ccache and the device-code cache."),
         _switch("--offline/--online", help="Download nothing."),
-        _value("--mirror", "mirrors", metavar="URL|DIR", multiple=True, help="Try this place first for every download."),
+        _value("--mirror", "mirrors", metavar="URL|DIR", multiple=True, help="Try this place first for downloads."),
         _value("--snapshot-url", metavar="URL", help='Debian\'s snapshot service, tried last; "" for none.'),
         _switch("-k", "--keep-going", help="After a failure, build all that does not need it."),
         _switch("--verify/--no-verify", help="Check the tree after changing it."),
@@ -89,6 +90,7 @@ def subcommand(name: str, **settings: Any) -> Callable[[Callable[..., None]], Co
     return click.command(name, cls=Command, context_settings=settings)
 
 
+shell_choice = click.Choice(["bash", "zsh", "fish"])
 component_argument = click.argument("component", shell_complete=completion.components)
 components_argument = click.argument(
     "components", nargs=-1, metavar="[COMPONENT]...", shell_complete=completion.components

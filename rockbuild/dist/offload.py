@@ -5,6 +5,7 @@ import re
 import struct
 import sys
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,9 +32,14 @@ class DamagedBundle(Exception):
 
 
 def device_targets(path: Path) -> set[str]:
+    return set(device_code_sizes(path))
+
+
+def device_code_sizes(path: Path) -> Counter[str]:
+    """Bytes of code for each target, before any compression."""
     with path.open("rb") as stream:
         if path.stat().st_size == 0:
-            return set()
+            return Counter()
         with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
             start, end = 0, len(data)
             if data[:4] == b"\x7fELF":
@@ -43,10 +49,10 @@ def device_targets(path: Path) -> set[str]:
                     raise DamagedBundle(str(error)) from None
                 start = section["sh_offset"] if section else 0
                 end = min(end, start + section["sh_size"]) if section else 0
-            return {target for bundle in bundles(data, start, end) for target in bundle}
+            return sum(bundles(data, start, end), Counter())
 
 
-def bundles(data: Data, start: int, end: int) -> Iterator[set[str]]:
+def bundles(data: Data, start: int, end: int) -> Iterator[Counter[str]]:
     while match := _MAGIC.search(data, start, end):
         at = match.start()
         try:
@@ -62,21 +68,21 @@ def bundles(data: Data, start: int, end: int) -> Iterator[set[str]]:
         start = max(at + length, match.end())
 
 
-def _table(head: bytes) -> tuple[set[str], int]:
-    """The targets that have code, and the bundle's length."""
+def _table(head: bytes) -> tuple[Counter[str], int]:
+    """The size of each target's code, and the bundle's length."""
     (count,) = struct.unpack_from("<Q", head, len(_PLAIN))
     position = length = len(_PLAIN) + 8
-    targets = set()
+    targets: Counter[str] = Counter()
     for _ in range(count):
         offset, size, name_length = struct.unpack_from("<QQQ", head, position)
         position += 24 + name_length
         length = max(length, offset + size)
         if size and (target := re.search(rb"-(gfx[\w:+-]+)$", head[position - name_length : position])):
-            targets.add(target[1].decode())
+            targets[target[1].decode()] += size
     return targets, length
 
 
-def _compressed(head: bytes) -> tuple[set[str], int]:
+def _compressed(head: bytes) -> tuple[Counter[str], int]:
     version, method = struct.unpack_from("<HH", head, 4)
     header, size_format = _COMPRESSED_HEADERS[version]
     length = struct.unpack_from(size_format, head, 8)[0] if size_format else header

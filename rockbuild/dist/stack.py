@@ -69,6 +69,7 @@ def stack_files(
         "version": project.release.version,
         "targets": list(project.targets),
         "mode": mode,
+        "against": project.settings.against is not None,
         "glibc": newest(each["glibc"] for each in components.values()),
         "components": components,
         "files": owners,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rockbuild.build.context import Context
-from rockbuild.build.preflight import preflight
+from rockbuild.build.preflight import install_tools, preflight
 from rockbuild.dist.assemble import TreeRecord, assemble, check_ownership
 from rockbuild.dist.smoke import smoke_folder
 from rockbuild.dist.verify import verify_tree
@@ -74,6 +74,8 @@ def build(settings: Settings, names: Sequence[str], dependents: bool, listener: 
     check_ownership(settings)
     with opened(project, listener) as context, holding_build_folder(settings, listener):
         context.store.open_for_writing()
+        if settings.install_tools:  # before any key is made, since the host's tools enter it
+            install_tools(context, list(planned.steps.values()))
         borrowed = borrow(context, planned)
         forecasts = forecast(context, planned.steps, known_outputs(borrowed))
         pending = {name: step for name, step in planned.steps.items() if forecasts[name].result is None}

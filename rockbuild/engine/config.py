@@ -29,7 +29,8 @@ Values = dict[str, Any]
 def _text(value: Any, folder: Path) -> str:
     if not isinstance(value, str):
         raise ValueError("expected text in quotes")
-    return value.strip()
+    text: str = value
+    return text.strip()
 
 
 def _switch(value: Any, folder: Path) -> bool:
@@ -73,7 +74,7 @@ def _overrides(value: Any, folder: Path) -> dict[str, str]:
     if isinstance(value, dict):  # [set] with rocfft.OPTION = value, which TOML reads as nested tables
         from rockbuild.model.fields import cmake_value
 
-        flat = {}
+        flat: dict[str, str] = {}
         for name, inner in value.items():
             nested = _overrides(inner, folder) if isinstance(inner, dict) else None
             flat |= {name: str(cmake_value(inner))} if nested is None else {f"{name}.{k}": v for k, v in nested.items()}
@@ -89,7 +90,7 @@ _READERS: dict[str, Callable[[Any, Path], Any]] = {
     **dict.fromkeys(("build_dir", "cache_dir", "against"), _path),
     **dict.fromkeys(("profile", "host_path", "snapshot_url"), _text),
     **dict.fromkeys(("host", "host_cmake", "require_sandbox", "with_tests", "debug_info", "gpu"), _switch),
-    **dict.fromkeys(("compiler_cache", "offline", "keep_going", "verify"), _switch),
+    **dict.fromkeys(("compiler_cache", "offline", "keep_going", "verify", "install_tools"), _switch),
     "manifest": _manifest,
     "targets": _targets,
     "overrides": _overrides,
@@ -153,7 +154,7 @@ def resolve_settings(flags: Mapping[str, Any]) -> Settings:
     written = _from_file()
     build_dir = (written | given).get("build_dir", "build")
 
-    state = read_json(_config_path(Settings(build_dir=build_dir, cache_dir=Path())))
+    state = read_json(config_path(Settings(build_dir=build_dir, cache_dir=Path())))
     if state.get("format", CONFIG_FORMAT) != CONFIG_FORMAT:
         raise UsageError("newer-format", f"{build_dir} was made by a newer rockbuild", hint="use another --build-dir")
     # The folder's memory outranks rockbuild.toml, except where that file has been edited since.
@@ -180,7 +181,7 @@ def resolve_settings(flags: Mapping[str, Any]) -> Settings:
     return Settings(**values)
 
 
-def _config_path(settings: Settings) -> Path:
+def config_path(settings: Settings) -> Path:
     return settings.state_dir / "config.json"
 
 
@@ -190,5 +191,5 @@ def remember(settings: Settings) -> None:
         "settings": {name: _plain(getattr(settings, name)) for name in _REMEMBERED},
         "file": {name: _plain(value) for name, value in _from_file().items() if name in _REMEMBERED},
     }
-    if state != read_json(_config_path(settings)):
-        write_json(_config_path(settings), state, indent=1)
+    if state != read_json(config_path(settings)):
+        write_json(config_path(settings), state, indent=1)

@@ -7,12 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import tomlkit
+
 from rockbuild.engine.config import CONFIG_FILE, CONFIG_FORMAT
 from rockbuild.model.data import DATA, PACKAGE
+from rockbuild.model.editor_schema import editor_schemas
 from rockbuild.model.errors import RockbuildError, UsageError
 from rockbuild.model.release import Component, Release, load_release
 from rockbuild.model.schema import MANIFEST_FORMAT
 from rockbuild.model.settings import is_manifest_path
+from rockbuild.model.tomlfile import read_toml
 from rockbuild.store.files import write_atomically
 
 _MANIFEST = """\
@@ -39,12 +43,8 @@ def own_root(release: Release) -> Path:
     return folder if beside and folder.parent != DATA else folder.parent
 
 
-def start_overlay(folder: Path, name: str, extends: str, schemas: dict[str, Any]) -> list[Path]:
+def start_overlay(folder: Path, name: str, extends: str) -> list[Path]:
     """Returns the files written. No manifest is overwritten, and an existing rockbuild.toml only gains a line."""
-    import tomlkit
-
-    from rockbuild.model.tomlfile import read_toml
-
     base = load_release(extends).files[0].path
     manifest, config = folder / "manifests" / f"{name}.toml", folder / CONFIG_FILE
     if manifest.exists():
@@ -56,7 +56,8 @@ def start_overlay(folder: Path, name: str, extends: str, schemas: dict[str, Any]
         manifest: _MANIFEST.format(format=MANIFEST_FORMAT, extends=extended),
         config: tomlkit.dumps(settings),
         **{
-            folder / "schemas" / f"{kind}.json": json.dumps(schema, indent=1) + "\n" for kind, schema in schemas.items()
+            folder / "schemas" / f"{kind}.json": json.dumps(schema, indent=1) + "\n"
+            for kind, schema in editor_schemas().items()
         },
     }
     for path, text in files.items():
@@ -70,8 +71,6 @@ def start_overlay(folder: Path, name: str, extends: str, schemas: dict[str, Any]
 @contextlib.contextmanager
 def editing_pin(release: Release, component: Component) -> Iterator[Any]:
     """The component's table in the user's manifest. The edit is kept only if the release then still loads."""
-    import tomlkit
-
     own_root(release)
     file = release.files[0]
     path, original = file.path.resolve(), file.path.read_bytes()
@@ -94,3 +93,13 @@ def editing_pin(release: Release, component: Component) -> Iterator[Any]:
         raise
     finally:
         path.chmod(mode)
+
+
+def set_list(table: Any, key: str, values: list[str]) -> None:
+    """The start of the list that stays the same keeps its comments."""
+    if not isinstance(table.get(key), list):
+        table[key] = tomlkit.array().multiline(not isinstance(table, tomlkit.items.InlineTable))
+    items = table[key]
+    while list(items) != values[: len(items)]:
+        del items[-1]
+    items.extend(values[len(items) :])

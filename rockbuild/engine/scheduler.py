@@ -20,7 +20,7 @@ from rockbuild.sources.patches import apply_patches
 from rockbuild.store.store import Result, Store
 from rockbuild.store.tree import Tree, merge, normalised
 
-_FETCHERS = 4
+FETCHERS = 4
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Scheduler:
                 self._succeed(name, expected.result, "cached", "up to date")
         if not self._pending:
             return self.progress
-        fetchers, builders = ThreadPoolExecutor(_FETCHERS), ThreadPoolExecutor(len(self._pending))
+        fetchers, builders = ThreadPoolExecutor(FETCHERS), ThreadPoolExecutor(len(self._pending))
         try:
             self._fetch_ahead(fetchers)
             self._start_ready(builders)

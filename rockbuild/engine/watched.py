@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from rockbuild.build.context import Context
 from rockbuild.dist.assemble import record_path
+from rockbuild.engine.config import config_path
 from rockbuild.engine.unchanged import Watched
 from rockbuild.model.data import DATA, PACKAGE
 from rockbuild.model.lock import LOCK_NAME
@@ -45,5 +46,5 @@ def inputs_of(context: Context, names: Iterable[str]) -> Watched:
 def outputs_of(context: Context, results: Iterable[Result]) -> Watched:
     settings = context.settings
     files = [str(context.store.result_path(result.key)) for result in results]
-    files += [str(record_path(settings)), str(settings.state_dir / "config.json")]
+    files += [str(record_path(settings)), str(config_path(settings))]
     return Watched(files, [], [str(settings.dist)])

@@ -169,7 +169,7 @@ class Manifest(Table):
     extends: Location | None = Field(None, description="A release's name, or a path relative to this file")
     exclude_targets: Exclusions = Field({}, description="GPU targets that this release cannot build for at all")
     profiles: dict[Name, Names] = Field({}, description="Named sets of components")
-    components: dict[Name, Pin] = {}
+    components: dict[Name, Pin] = Field({}, description="The pin of each component")
 
     @field_validator("format")
     @classmethod

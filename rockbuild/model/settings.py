@@ -37,6 +37,7 @@ class Settings:
     host_path: str = DEFAULT_HOST_PATH
     host_cmake: bool = False
     require_sandbox: bool = False
+    install_tools: bool = False
     against: Path | None = None
     develop: Mapping[str, str] = field(default_factory=dict)  # component: its checkout
     jobs: int | None = None
@@ -69,3 +70,7 @@ class Settings:
     @property
     def log_dir(self) -> Path:
         return self.build_dir / "logs"
+
+    def work_folders(self, component: str) -> tuple[Path, Path]:
+        """Where it is built, and where its tests are. No component's name has an @ in it."""
+        return self.work_dir / component, self.work_dir / f"{component}@test"

@@ -25,9 +25,14 @@ class Change:
 
     def __str__(self) -> str:
         subject = f"{self.kind} {self.name}".strip()
-        if self.kind in ("source", "dependency", "patch", "file"):
+        if self.is_of_content:
             return f"{subject} {'added' if self.old is None else 'removed' if self.new is None else 'changed'}"
         return f"{subject}: {self.values}"
+
+    @property
+    def is_of_content(self) -> bool:
+        """Whether its values are digests."""
+        return self.kind in ("source", "dependency", "patch", "file")
 
     @property
     def values(self) -> str:

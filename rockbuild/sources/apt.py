@@ -58,7 +58,7 @@ class Apt:
         self._mirrors_lock = threading.Lock()
 
     def download(self, suite: str, binary: bool, versions: Sequence[str], folder: Path) -> str:
-        """Put what apt has of each NAME=VERSION into `folder`. Returns apt's complaint; only a checksum says it worked."""
+        """Put what apt has of each NAME=VERSION into `folder`. Returns its complaint; only a checksum shows success."""
         options = self.index([suite], binary=binary, signed=False)
         verb = ["download"] if binary else ["source", "--download-only", "--tar-only", "--only-source"]
         result = self.run("apt-get", [*options, "-qq", *verb, "--", *versions], folder)

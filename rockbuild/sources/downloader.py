@@ -46,6 +46,21 @@ class Downloader:
         if missing:
             raise self._failure(missing)
 
+    def fetch_unpinned(self, url: str) -> str:
+        """Download a file whose checksum is not known yet, and return that checksum."""
+        shown = http.without_credentials(url)
+        if self._settings.offline and not http.is_local(url):
+            raise RockbuildError("offline", f"cannot download {shown} with --offline", hint="drop --offline")
+        with self._store.scratch() as folder:
+            try:
+                http.download(url, folder / "file", self._supervisor, lambda done, total: None)
+            except http.Unavailable as error:
+                raise RockbuildError("download", f"cannot download {shown}: {error}", hint="check the URL") from None
+            file = RemoteFile(digest_file(folder / "file"), (url,))
+            self.path_of(file).parent.mkdir(exist_ok=True)
+            self._accept(file, folder / "file")
+        return file.sha256
+
     def _is_present(self, file: RemoteFile) -> bool:
         path = self.path_of(file)
         return path.exists() and digest_file(path) == file.sha256

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from rockbuild.model.errors import RockbuildError
+from rockbuild.model.errors import RockbuildError, UsageError, suggest
 from rockbuild.model.processes import Supervisor
 from rockbuild.sources.http import without_credentials
 from rockbuild.store.store import Store
@@ -20,6 +20,7 @@ from rockbuild.store.tree import FOLDER, Entry, Tree, nested, normalised
 
 _MAX_SUBMODULE_DEPTH = 16
 _ATTEMPTS = 3
+_PROTOCOLS = "file:git:http:https:ssh"
 _BROKEN_TRANSFER = re.compile(r"early EOF|RPC failed|hung up unexpectedly|reset by peer|Empty reply|error: 5\d\d")
 # Set inside git hooks and by some tools, these would aim our commands at the user's own repository.
 _REPOSITORY_VARIABLES = re.compile(
@@ -41,7 +42,7 @@ class GitFailed(Exception):
 
 
 class Git:
-    """git in one folder. Only commands that reach a remote see the user's configuration, for credentials and proxies."""
+    """git in one folder. Only commands that reach a remote get the user's settings, for credentials and proxies."""
 
     def __init__(self, folder: Path, supervisor: Supervisor, **environment: str) -> None:
         if shutil.which("git") is None:
@@ -57,13 +58,14 @@ class Git:
     def started(self, *arguments: str, as_user: bool = False) -> Iterator[subprocess.Popen[bytes]]:
         unset = [word for name in os.environ if _REPOSITORY_VARIABLES.fullmatch(name) for word in ("-u", name)]
         command = [*(["env", *unset] if unset else []), "git", "-c", f"core.hooksPath={os.devnull}", *arguments]
-        handle = self._git.execute(  # type: ignore[call-overload]
+        handle = self._git.execute(
             command,
             as_process=True,
             istream=subprocess.PIPE,
             env=self._environment | ({} if as_user else _NO_USER_CONFIG),
             start_new_session=True,
         )
+        assert handle.proc
         with handle.proc as process, self._supervisor.watching(process.pid):
             yield process
 
@@ -79,17 +81,44 @@ def is_local(url: str) -> bool:
     return url.startswith(("/", "file:"))
 
 
+def _refuse_offline(url: str, offline: bool) -> None:
+    if offline and not is_local(url):
+        message = f"{without_credentials(url)} is not in the cache, and --offline is set"
+        raise RockbuildError("offline", message, hint="run `rockbuild fetch` with a network first")
+
+
+def resolve_reference(store: Store, supervisor: Supervisor, url: str, reference: str, *, offline: bool) -> str:
+    """The commit of a tag, a branch or a full commit ID, which the repository is seen to have."""
+    _refuse_offline(url, offline)
+    shown = without_credentials(url)
+    if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", reference.lower()):
+        fetch_commit(store, supervisor, url, reference.lower(), submodules=False, offline=offline)
+        return reference.lower()
+    with store.scratch() as folder:
+        git = Git(folder, supervisor, GIT_ALLOW_PROTOCOL=_PROTOCOLS)
+        try:
+            listing = git("ls-remote", "--", url, as_user=True).decode(errors="replace")
+        except GitFailed as error:
+            hint = "check the repository's address and your access to it"
+            raise RockbuildError("git", f"cannot read {shown}", hint=hint, details=str(error).splitlines()) from None
+    commits = {name: commit for commit, _, name in (line.partition("\t") for line in listing.splitlines())}
+    for name in (f"{folder}{reference}{peel}" for folder in ("", "refs/tags/", "refs/heads/") for peel in ("^{}", "")):
+        if name in commits:
+            return commits[name]
+    known = [name.split("/", 2)[-1] for name in commits if not name.endswith("^{}")]
+    hint = suggest(reference, known, "give a tag, a branch, or a commit ID in full")
+    raise UsageError("unknown-reference", f'{shown} has no tag or branch "{reference}"', hint=hint)
+
+
 def fetch_commit(
     store: Store, supervisor: Supervisor, url: str, commit: str, *, submodules: bool, offline: bool, depth: int = 0
 ) -> Tree:
     shown = without_credentials(url)
-    if offline and not is_local(url):
-        hint = "run `rockbuild fetch` with a network first"
-        raise RockbuildError("offline", f"{shown} is not in the cache, and --offline is set", hint=hint)
+    _refuse_offline(url, offline)
     if depth > _MAX_SUBMODULE_DEPTH:
         raise RockbuildError("too-deep", f"submodules nest over {_MAX_SUBMODULE_DEPTH} deep at {shown}")
     with store.scratch() as folder:
-        git = Git(folder, supervisor, GIT_ALLOW_PROTOCOL="file:git:http:https:ssh")
+        git = Git(folder, supervisor, GIT_ALLOW_PROTOCOL=_PROTOCOLS)
         try:
             git("init", "-q", "--bare", "--template=", f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}")
             _fetch(git, url, commit)

@@ -176,6 +176,13 @@ class Store:
 
     def record(self, result: Result) -> None:
         write_json(self.result_path(result.key), asdict(result))
+        self.remember("producers", [result.document["component"], result.tree], {"key": result.key})
+
+    def producer(self, component: str, tree: str) -> Result | None:
+        """The latest result that gave this output, whether or not its files are still here."""
+        key = self.recall("producers", [component, tree]).get("key")
+        record = read_json(self.result_path(key)) if key else {}
+        return Result(**record) if record else None
 
     def recall(self, kind: str, subject: object) -> dict[str, Any]:
         return read_json(self.root / "facts" / kind / f"{digest_json(subject)}.json")

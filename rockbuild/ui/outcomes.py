@@ -8,7 +8,7 @@ from rockbuild.ui.text import table
 
 
 def _counts(outcome: Outcome) -> str:
-    counts = Counter(each.status for each in outcome.components.values())
+    counts: Counter[str] = Counter(each.status for each in outcome.components.values())
     order = ("built", "pending", "cached", "skipped", "failed")
     return ", ".join(f"{counts[status]} {status}" for status in order if counts[status]) or "no components"
 

@@ -29,7 +29,7 @@ def main(words: list[str]) -> int:
                 return failure.code
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
-    os.execvp(words[0], words)
+    return os.execvp(words[0], words)
 
 
 def _with_stable_cuid(words: list[str]) -> list[str]:

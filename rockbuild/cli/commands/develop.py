@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import click
+
+from rockbuild.cli.invocation import Invocation
+from rockbuild.cli.options import component_argument, subcommand
+from rockbuild.model.errors import UsageError
+from rockbuild.ui.watching import watching
+
+
+@subcommand("develop")
+@component_argument
+@click.option("--source", metavar="DIR", type=click.Path(path_type=Path), help="Use this folder, git or not.")
+@click.option("--checkout", metavar="DIR", type=click.Path(path_type=Path), help="Make the checkout here.")
+@click.option("--stop", is_flag=True, help="Return to the pin. The checkout is left alone.")
+def command(invocation: Invocation, component: str, source: Path | None, checkout: Path | None, stop: bool) -> None:
+    """Build a component from a checkout, incrementally, from now on."""
+    from rockbuild.engine import developing
+
+    if bool(source) + bool(checkout) + stop > 1:
+        raise UsageError("usage", "--source, --checkout and --stop exclude each other", hint="keep one")
+    settings = invocation.settings
+    with watching() as listener:
+        if stop:
+            name, folder = developing.stop(settings, component, listener)
+            lines = [f"{name} is built from its pin again; {folder} is left as it is"]
+        else:
+            name, folder = developing.start(settings, component, source, checkout, listener)
+            lines = [
+                f"{name} is now built from {folder}",
+                f"edit there, then run: rockbuild build {name}",
+                f"for clangd: --compile-commands-dir={settings.work_dir / name}",
+            ]
+    invocation.answer({"component": name, "source": folder, "developed": not stop}, lines)

@@ -1,0 +1,66 @@
+"""`fetch` and `patch check`: getting sources into the cache without building them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+from rockbuild.build.context import Context
+from rockbuild.engine.scheduler import FETCHERS, patched_source
+from rockbuild.engine.session import opened
+from rockbuild.model.errors import RockbuildError
+from rockbuild.model.events import Listener
+from rockbuild.model.settings import Settings
+from rockbuild.model.toolchains import build_root_spec
+from rockbuild.plan.plan import Project, load_project, make_plan, step_for
+from rockbuild.plan.steps import Step, root_packages
+
+Failures = dict[str, RockbuildError | None]  # for each component, what went wrong
+
+
+def fetch(settings: Settings, names: Sequence[str], listener: Listener) -> Failures:
+    """Everything that `build --offline` with the same settings needs."""
+    project = load_project(settings)
+    steps = make_plan(project, names, strict=False).steps
+    with opened(project, listener) as context:
+        return _each(context, {name: partial(fetch_step, context, step) for name, step in steps.items()})
+
+
+def fetch_step(context: Context, step: Step) -> None:
+    patched_source(context, step)
+    if context.sandboxed:
+        context.roots.packages([*root_packages(step), *build_root_spec().tools])
+    elif step.system_packages and not step.compiles:
+        context.roots.packages([*step.system_packages, *build_root_spec().tools])
+
+
+def pinned_step(project: Project, name: str) -> Step:
+    """The step for a component's pinned source and patches, whether or not it is developed or prebuilt."""
+    from_source = (name,) if project.release.components[name].pin.source else ()
+    return step_for(replace(project, settings=replace(project.settings, develop={}, from_source=from_source)), name, ())
+
+
+def check_patches(settings: Settings, names: Sequence[str], listener: Listener) -> tuple[dict[str, int], Failures]:
+    """How many patches each component has, and whether they apply."""
+    project = load_project(settings)
+    components = [project.release.component(name) for name in names] or project.release.components.values()
+    steps = {each.name: pinned_step(project, each.name) for each in components if each.pin.patches}
+    with opened(project, listener) as context:
+        failures = _each(context, {name: partial(patched_source, context, step) for name, step in steps.items()})
+    return {name: len(step.patches) for name, step in steps.items()}, failures
+
+
+def _each(context: Context, tasks: Mapping[str, Callable[[], object]]) -> Failures:
+    def attempt(name: str) -> RockbuildError | None:
+        try:
+            tasks[name]()
+        except RockbuildError as error:
+            return error.about(name)
+        return None
+
+    context.store.open_for_writing()
+    pool = ThreadPoolExecutor(FETCHERS)
+    try:
+        return dict(zip(tasks, pool.map(attempt, tasks), strict=True))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,23 @@
+"""JSON Schemas of the two file kinds, made from their models, for editors."""
+
+from typing import Any
+
+from rockbuild.model.schema import Manifest, Recipe
+
+_DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+
+
+def editor_schemas() -> dict[str, dict[str, Any]]:
+    schemas = {"manifest": Manifest.model_json_schema(), "component": Recipe.model_json_schema()}
+    return {kind: _DIALECT | _as_typed(schema) for kind, schema in schemas.items()}
+
+
+def _as_typed(node: Any) -> Any:
+    """One table may stand where a list of tables belongs."""
+    if isinstance(node, list):
+        return [_as_typed(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if node.get("type") == "array" and "$ref" in node.get("items", {}):
+        return {"description": node.get("description", ""), "anyOf": [node["items"], node]}
+    return {key: _as_typed(value) for key, value in node.items() if (key, value) != ("default", None)}

@@ -1,0 +1,147 @@
+"""develop, --against, shell, test, env and run."""
+
+import json
+import os
+import shutil
+import subprocess
+import tarfile
+
+import pytest
+from support.stack import INSTALL_TEXT, snapshot, write
+
+
+def stack_json(stack):
+    return json.loads((stack.dist / "share/rockbuild/stack.json").read_text())["components"]
+
+
+def test_develop_builds_incrementally_and_never_touches_the_checkout(stack):
+    stack.add_library("one", "1")
+    checkout = shutil.copytree(stack.source("one"), stack.root / "mine")
+    stack.run("develop", "one", "--source", checkout)
+    stack.build("one", "--debug-info")
+    library = checkout / "library.c"
+    times = library.stat()
+    library.write_text(library.read_text().replace("return 1", "return 2"))
+    os.utime(library, ns=(times.st_atime_ns, times.st_mtime_ns))
+    before = snapshot(checkout)
+    stack.build("one")
+    log = stack.run("log", "one").out
+    assert stack.tool("one") == "2" and "library.c.o" in log and "main.c.o" not in log and "cmake -G" not in log
+    assert snapshot(checkout) == before and stack_json(stack)["one"]["develop"] == str(checkout)
+
+    symbols = subprocess.run(
+        ["readelf", "-wi", stack.dist / "lib/.debug/libone.so.debug"], capture_output=True, text=True
+    )
+    assert str(library) in symbols.stdout
+    commands = json.loads((stack.root / "build/work/one/compile_commands.json").read_text())
+    assert str(library) in [entry["file"] for entry in commands]
+    library.write_text("broken")
+    assert f"{library}:1:1: error" in stack.build("one", code=1).err
+
+    stack.run("develop", "--stop", "one")
+    stack.build()
+    assert stack.tool("one") == "1" and library.read_text() == "broken" and not stack_json(stack)["one"]["develop"]
+
+
+def test_added_and_removed_files_are_seen(stack):
+    stack.add("one", 'file(GLOB texts "*.md")\ninstall(FILES data.txt ${texts} DESTINATION share/one)')
+    stack.run("develop", "one", "--source", stack.source("one"))
+    stack.build("one")
+    added = write(stack.source("one") / "new.md", "")
+    stack.build("one")
+    assert (stack.dist / "share/one/new.md").exists()
+    added.unlink()
+    stack.build("one")
+    assert not (stack.dist / "share/one/new.md").exists()
+
+
+def test_dependents_stay_out_of_date_until_asked_for(chain):
+    chain.build()
+    checkout = chain.run("develop", "base", "--json").json["source"]
+    assert checkout == str(chain.root / "develop/base")
+    write(chain.root / "develop/base/data.txt", "edited\n")
+    ran = chain.build("base")
+    assert ran.built == {"base"} and ran.json["out_of_date"] == ["middle", "top"]
+    assert chain.text("top").startswith("base") and stack_json(chain)["top"]["out-of-date"]
+    assert chain.build("base", "--dependents").built == {"middle", "top"}
+    assert chain.text("top").startswith("edited") and not stack_json(chain)["top"]["out-of-date"]
+
+
+@pytest.mark.parametrize("form", ["tree", "tarball", "foreign"])
+def test_against_builds_only_what_is_named(chain, form):
+    chain.build()
+    other = shutil.copytree(chain.dist, chain.root / "other/rocm")
+    if form == "foreign":
+        shutil.rmtree(other / "share/rockbuild")
+    if form == "tarball":
+        with tarfile.open(chain.root / "other/rocm.tar.gz", "w:gz") as archive:
+            archive.add(other, "rocm-1.0")
+    before = snapshot(chain.root / "other")
+    write(chain.source("top") / "data.txt", "edited\n")
+    for name in ("base", "middle"):
+        shutil.rmtree(chain.source(name))
+    against = f"{other}.tar.gz" if form == "tarball" else other
+    ran = chain.build("top", "--against", against, "--build-dir", "b2", "--cache-dir", "c2")
+    assert ran.statuses == {"top": "built"} and snapshot(chain.root / "other") == before
+    assert (chain.root / "b2/dist/rocm/share/top/data.txt").read_text() == "base\nmiddle\nedited\n"
+    chain.run("verify", "--build-dir", "b2")
+
+
+def test_against_reports_missing_pieces_and_targets_first(stack):
+    stack.add_gpu("kernels")
+    stack.add("base")
+    stack.add("one", depends=["kernels", "base"])
+    stack.build("kernels", "--targets", "gfx942")
+    said = stack.build("one", "--against", stack.dist, "--build-dir", "b2", "--targets", "gfx942,gfx1100", code=2).err
+    assert "base is missing" in said and "kernels has no code for gfx1100" in said
+
+
+def test_shell_after_a_failure_and_after_a_success(chain):
+    chain.add_script("one", "open('trace', 'w').write('was here'); raise SystemExit(1)", depends=["base"])
+    chain.build("one", code=1)
+    script = 'cat trace "$ROCKBUILD_PREFIX/share/base/data.txt"; echo "[$LEAK]"; exit 7'
+    assert chain.run("shell", "one", "--", "sh", "-c", script, env={"LEAK": "x"}, code=7).out == "was herebase\n[]\n"
+    assert chain.run("shell", "middle", "--", "cat", "data.txt").out == "base\nmiddle\n"
+
+
+def test_what_is_done_in_a_shell_never_enters_a_result(chain):
+    chain.run("shell", "middle", "--", "cmake", "-DEXTRA=tainted", ".")
+    assert "tainted" in chain.run("shell", "middle", "--", "cat", "data.txt").out
+    chain.build("middle")
+    assert chain.text("middle") == "base\nmiddle\n"
+
+
+def test_test_runs_the_suite_and_with_tests_installs_it(stack):
+    cmake = """
+        if(TESTING)
+            enable_testing()
+            add_test(good true)
+            add_test(bad false)
+            add_test(absent no-such-program)
+            add_test(off true)
+            set_tests_properties(off PROPERTIES DISABLED ON)
+            install(FILES data.txt DESTINATION tests)
+        endif()
+    """
+    stack.add("one", cmake + INSTALL_TEXT.format(name="one"), tests={"options": {"TESTING": True}, "needs-gpu": False})
+    suite = stack.run("test", "one", "--json", code=1).json
+    assert (suite["passed"], sorted(suite["failed"]), suite["skipped"]) == (["good"], ["absent", "bad"], ["off"])
+    assert stack.run("test", "one", "--", "-R", "good").out == "one: 1 passed, 0 failed, 0 skipped\n"
+    stack.build()
+    assert not (stack.dist / "tests").exists()
+    stack.build("--with-tests")
+    assert (stack.dist / "tests/data.txt").exists()
+    stack.pin("one", tests={"needs-gpu": True})
+    assert stack.run("test", "one", "--json", code=2).reason == "needs-gpu"
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+def test_env_and_run(stack, shell):
+    if not shutil.which(shell):
+        pytest.skip(f"{shell} is not installed")
+    stack.add("one", "install(PROGRAMS hello TYPE BIN)", files={"hello": '#!/bin/sh\necho "$ROCM_PATH"'})
+    folder = ["--build-dir", stack.root / "it's (a) folder"]
+    stack.build(*folder)
+    script = stack.run("env", "--shell", shell, *folder).out + "hello"
+    shown = subprocess.run([shell, "-c", script], env=stack.environment, capture_output=True, text=True).stdout
+    assert shown == stack.run("run", *folder, "--", "hello").out == f"{folder[1]}/dist/rocm\n"

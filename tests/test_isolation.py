@@ -1,0 +1,151 @@
+"""The host must not leak into a build under --host, nor the build folder into the tree."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+from support.stack import HEAD, INSTALL_TEXT, Stack, snapshot, write
+
+
+def program(path, script):
+    write(path, f"#!/bin/sh\n{script}\n").chmod(0o755)
+
+
+def test_decoys_in_the_environment_are_not_used(stack):
+    decoy = stack.root / "decoy"
+    for name in ("gcc", "cc", "cmake", "ninja"):
+        program(decoy / "bin" / name, f"touch '{decoy}/used'; exit 1")
+    write(decoy / "lib/cmake/base/base-config.cmake", "")
+    environment = {"PATH": f"{decoy}/bin:{os.environ['PATH']}", "CC": f"{decoy}/bin/cc", "CFLAGS": "--nonsense"}
+    environment |= dict.fromkeys(["ROCM_PATH", "CMAKE_PREFIX_PATH", "base_ROOT"], str(decoy))
+    stack.add("base")
+    stack.add("one", "find_package(base REQUIRED)", languages="C")
+    failed = stack.build("one", env=environment, code=1)
+    assert failed.reason == "undeclared-dependency" and '"base"' in failed.err
+    assert not (decoy / "used").exists()
+
+
+@pytest.mark.parametrize(
+    "cmake",
+    [
+        "include(FetchContent)\nFetchContent_Declare(x URL {url}/x.tar.gz)\nFetchContent_MakeAvailable(x)",
+        "file(DOWNLOAD {url}/x.tar.gz x EXPECTED_MD5 00000000000000000000000000000000)",
+        "execute_process(COMMAND python3 -m pip install --index-url {url} x COMMAND_ERROR_IS_FATAL ANY)",
+    ],
+    ids=["FetchContent", "file", "pip"],
+)
+def test_a_download_during_a_build_is_stopped_and_explained(stack, server, cmake):
+    stack.add("one", cmake.format(url=server.url))
+    failed = stack.build(code=1)
+    assert failed.reason == "network" and "pin the download" in failed.err
+    assert not server.requests
+
+
+def test_a_project_that_cmake_4_rejects(stack):
+    text = "cmake_minimum_required(VERSION 3.0)\nproject(one NONE)\ncmake_policy(SET CMP0053 OLD)\n"
+    stack.add("one", files={"CMakeLists.txt": text + INSTALL_TEXT.format(name="one")})
+    assert stack.build().built == {"one"}
+
+
+def test_all_missing_tools_are_listed_before_anything_builds(chain):
+    chain.pin("top", system_packages=["xxd", "perl"])
+    for name in ("gcc", "g++", "python3"):
+        (chain.root / "bin").mkdir(exist_ok=True)
+        (chain.root / "bin" / name).symlink_to(shutil.which(name))
+    for command in ("doctor", "build"):
+        said = chain.run(command, "--host-path", chain.root / "bin", code=1).err
+        assert "lacks perl, xxd" in said
+        assert "apt-get install" in said and "dnf install -y perl xxd" in said and "perl tinyxxd" in said
+    assert not list((chain.root / "build/logs").glob("*.log"))
+
+
+def test_without_namespaces_it_falls_back_and_names_the_cause(stack):
+    stack.add("one")
+    program(stack.root / "bin/bwrap", "echo 'bwrap: No permissions to create new namespace' >&2; exit 1")
+    environment = {"ROCKBUILD_HOST": None, "PATH": f"{stack.root}/bin:{os.environ['PATH']}"}
+    assert stack.build("--require-sandbox", env=environment, code=1).reason == "no-sandbox"
+    ran = stack.build(env=environment)
+    assert ran.built == {"one"} and "No permissions to create" in ran.err and "allow user namespaces" in ran.err
+
+
+def test_an_old_glibc_is_refused_before_downloading(stack, server):
+    prebuilt = {"glibc": "99.0", "source": {"url": f"{server.url}/x.tar", "sha256": "0" * 64}}
+    stack.add("one", pin={"prebuilt": prebuilt})
+    assert "--host --from-source one" in stack.build(code=1).err and not server.requests
+    assert stack.build("--from-source", "one").built == {"one"}
+
+
+def test_two_folders_umasks_and_locales_give_the_same_bytes_and_the_tree_moves(tmp_path):
+    trees = []
+    for folder, umask, zone in (("plain", 0o022, "UTC"), ("with spaces and é", 0o077, "Asia/Tokyo")):
+        stack = Stack(tmp_path / folder)
+        stack.add_library("base", "sizeof __FILE__ + __TIME__[1]", build={"type": "RelWithDebInfo"})
+        stack.add_library("user", "base() * 0 + 7", needed="base")
+        stack.build(umask=umask, env={"TZ": zone, "LC_ALL": "POSIX" if umask == 0o077 else "C.UTF-8"})
+        trees.append(snapshot(stack.dist))
+    assert trees[0] == trees[1]
+    moved = stack.dist.rename(tmp_path / "moved")
+    shutil.rmtree(stack.root)
+    assert stack.tool("user", moved) == "7"
+
+
+def test_a_path_that_cmake_cannot_take_is_refused_first(stack):
+    stack.add("one")
+    assert stack.build("--build-dir", "a;b", code=2).reason == "bad-path"
+
+
+def test_prefix_paths_become_relative_and_build_paths_fail(stack):
+    cmake = """
+        file(WRITE ${{CMAKE_BINARY_DIR}}/one.pc "Name: one\\nDescription: x\\nVersion: 1\\nprefix={path}\\n")
+        install(FILES ${{CMAKE_BINARY_DIR}}/one.pc DESTINATION lib/pkgconfig)
+    """
+    stack.add("one", cmake.format(path="${CMAKE_INSTALL_PREFIX}"))
+    stack.build()
+    assert "prefix=${pcfiledir}/../..\n" in (stack.dist / "lib/pkgconfig/one.pc").read_text()
+    stack.add("one", cmake.format(path="${CMAKE_BINARY_DIR}"))
+    assert "lib/pkgconfig/one.pc, whose line 4 names a folder of its build" in stack.build(code=1).err
+
+
+@pytest.mark.parametrize(
+    ("recipe", "said"),
+    [
+        ({"install": {"links": {"lib/x": "absent"}}}, "dangles"),
+        ({"install": {"links": {"lib/x": "../../outside"}}}, "leaves the tree"),
+        ({"check": {"files": "lib/libx.so"}}, "lib/libx.so is declared"),
+        ({"check": {"smoke": "fails"}}, "error: it is broken"),
+    ],
+)
+def test_the_audit(stack, recipe, said):
+    write(stack.root / "toolchain/smoke/fails/run.sh", "echo 'error: it is broken'; exit 1")
+    stack.add("one", **recipe)
+    assert said in stack.build(code=1).err
+    assert said in stack.run("verify", code=1).err
+
+
+def test_an_elf_edit_that_damages_the_file_and_exits_0(stack):
+    stack.add_library("one")
+    with (stack.source("one") / "CMakeLists.txt").open("a") as file:
+        file.write('install(CODE [[execute_process(COMMAND truncate -s 5000 "$ENV{DESTDIR}/opt/rocm/lib/libone.so")]])')
+    assert "damaged ELF file, lib/libone.so" in stack.build(code=1).err
+
+
+def test_whatever_bytes_a_tool_prints(stack):
+    script = r"import sys; sys.stdout.buffer.write(b'error: \xff\x00[bold]\x1b]0;x\x07' + b'y' * 300000); sys.exit(1)"
+    stack.add_script("one", script)
+    said = stack.build(code=1).err
+    assert "[bold]" in said and "\x1b" not in said and len(said) < 5000
+
+
+def test_build_type_flags_sanitizer_and_debug_info(stack):
+    stack.add_library("one", "VALUE")
+    stack.build("--set", "one.build.host-flags=-DVALUE=5", "--set", "one.build.asan=true", "--debug-info")
+    assert stack.tool("one") == "5"
+    library = (stack.dist / "lib/libone.so").read_bytes()
+    assert b"libasan" in library and b".debug_info" not in library
+    sections = subprocess.run(["readelf", "-S", stack.dist / "lib/.debug/libone.so.debug"], capture_output=True).stdout
+    assert b".debug_info" in sections
+
+    text = HEAD + 'project(two NONE)\nmessage(FATAL_ERROR "type ${CMAKE_BUILD_TYPE}")'
+    stack.add("two", files={"CMakeLists.txt": text})
+    assert "type Debug" in stack.build("two", "--set", "two.build.type=Debug", code=1).err

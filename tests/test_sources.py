@@ -1,0 +1,142 @@
+"""Archives, git, mirrors and patches."""
+
+import io
+import shutil
+import tarfile
+
+import pytest
+from support.stack import commit, diff, git, sha256, snapshot, tarball, write
+
+
+@pytest.fixture
+def served(stack, server):
+    stack.add("one")
+    server.files["/one.tar.gz"] = archive = tarball(stack.source("one"))
+    stack.pin("one", source={"url": f"{server.url}/one.tar.gz", "sha256": sha256(archive).upper()})
+    return archive
+
+
+def test_a_broken_transfer_is_retried_and_resumed(stack, server, served):
+    server.faults = [503, "drop"]
+    stack.build()
+    assert [wanted for _, wanted in server.requests] == [None, None, f"bytes={len(served) // 2}-"]
+
+
+def test_a_wrong_checksum_is_refused_and_the_next_place_is_tried(stack, server, served):
+    server.files["/one.tar.gz"] = b"tampered"
+    failed = stack.build(code=1)
+    assert failed.reason == "checksum" and sha256(b"tampered") in failed.err and failed.statuses == {"one": "failed"}
+    server.files["/good"] = served
+    stack.pin(
+        "one", source={"url": [f"{server.url}/{p}" for p in ("absent", "one.tar.gz", "good")], "sha256": sha256(served)}
+    )
+    stack.build()
+
+
+def test_offline_needs_a_fetch_first(stack, server, served):
+    assert stack.build("--offline", code=1).reason == "offline" and not server.requests
+    stack.run("fetch")
+    assert stack.build("--offline").built == {"one"} and len(server.requests) == 1
+
+
+def test_a_cache_hit_needs_no_download(stack, server, served):
+    stack.build()
+    shutil.rmtree(next(stack.cache.glob("*/downloads")))
+    assert not stack.build("--build-dir", "other").built and len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("option", "path"),
+    [("--mirror", "/debian/pool/main/o/one/one_1+x.orig.tar.gz"), ("--snapshot-url", f"/debian/file/{'a' * 40}")],
+)
+def test_a_debian_pin_without_apt(stack, server, served, option, path):
+    pool = "pool/main/o/one/one_1+x.orig.tar.gz"
+    debian = {"suite": "sid", "package": "one", "version": "1-1", "path": pool, "sha1": "a" * 40}
+    stack.pin("one", source={"debian": debian, "sha256": sha256(served)})
+    server.files = {path: served}
+    stack.build(option, f"{server.url}/debian", env={"PATH": "/nonexistent"})
+    assert server.requests == [(path, None)]
+
+
+def test_one_download_serves_several_components_and_only_selected_ones_are_fetched(stack, server):
+    for name in ("one", "two", "three"):
+        stack.add(name)
+    server.files["/all.tar.gz"] = archive = tarball(stack.root / "src")
+    for name in ("one", "two"):
+        stack.pin(name, source={"url": f"{server.url}/all.tar.gz", "sha256": sha256(archive), "subdir": name})
+    stack.pin("three", source={"url": f"{server.url}/three.tar.gz", "sha256": "0" * 64})
+    stack.patch("three", "not a patch")
+    stack.build("one", "two")
+    assert server.requests == [("/all.tar.gz", None)]
+
+    write(stack.source("two") / "data.txt", "edited\n")
+    server.files["/all.tar.gz"] = archive = tarball(stack.root / "src")
+    for name in ("one", "two"):
+        stack.pin(name, source={"url": f"{server.url}/all.tar.gz", "sha256": sha256(archive), "subdir": name})
+    assert stack.build("one", "two").built == {"two"}
+
+
+@pytest.mark.parametrize("members", [["../../escaped"], ["{outside}/escaped"], ["link -> {outside}", "link/escaped"]])
+def test_an_archive_cannot_write_outside(stack, members):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for member in members:
+            name, _, target = member.format(outside=stack.root).partition(" -> ")
+            info = tarfile.TarInfo(name)
+            info.type, info.linkname = tarfile.SYMTYPE if target else tarfile.REGTYPE, target
+            archive.addfile(info)
+    write(stack.root / "bad.tar", buffer.getvalue())
+    stack.add("one", pin={"source": {"url": "../bad.tar", "sha256": sha256(buffer.getvalue())}})
+    assert stack.build(code=1).reason == "unsafe-path"
+    assert not list(stack.root.rglob("escaped"))
+
+
+def test_git_is_fetched_shallow_with_submodules_whatever_the_users_settings(stack):
+    write(stack.root / "inner/data.txt", "inner\n")
+    commit(stack.root / "inner")
+    stack.add("one", "install(FILES sub/data.txt DESTINATION share/one)", files={"old.txt": "only in history"})
+    source = stack.source("one")
+    commit(source)
+    blob = git(source, "rev-parse", "HEAD:old.txt")
+    git(source, "rm", "old.txt")
+    git(source, "submodule", "add", "../../inner", "sub")
+    stack.pin("one", source={"git": "../src/one", "commit": commit(source)})
+    (source / ".git/objects" / blob[:2] / blob[2:]).unlink()  # a fetch with history would now fail
+    write(source / "sub/data.txt", "not committed")
+    write(stack.root / "home/.gitconfig", "[core]\nautocrlf = true\n")
+    stack.build(env={"GIT_DIR": str(stack.root / "inner/.git")})
+    assert (stack.dist / "share/one/data.txt").read_bytes() == b"inner\n"
+
+    stack.pin("one", source={"git": "../src/one", "commit": "1" * 40})
+    assert stack.build(code=1).reason == "git"
+
+
+def test_patches_apply_without_a_git_identity_and_inside_a_repository(stack):
+    stack.add("one")
+    commit(stack.root)
+    first, second = diff("data.txt", "one\n", "two\n"), diff("data.txt", "two\n", "three\n")
+    stack.patch("one", first, "\ufeff" + second.replace("\n", "\r\n"))
+    before = snapshot(stack.source("one"))
+    stack.build()
+    stack.build("--set", "one.AGAIN=1")
+    assert stack.text("one") == "three\n" and snapshot(stack.source("one")) == before
+
+
+def test_a_conflicting_patch_is_named_with_its_hunk(stack):
+    stack.add("one")
+    good = diff("data.txt", "one\n", "two\n")
+    stack.patch("one", good, diff("data.txt", "other\n", "three\n"))
+    for command in (["build"], ["patch", "check"]):
+        assert "0002-change.patch does not apply: hunk #1 of data.txt" in stack.run(*command, code=1).err
+    assert not (stack.root / "build/work/one").exists()
+    stack.patch("one", good)
+    assert stack.run("patch", "check").out == "one: all 1 apply\n"
+    stack.build()
+    assert stack.text("one") == "two\n"
+
+
+def test_a_patch_cannot_write_outside(stack):
+    stack.add("one")
+    stack.patch("one", "--- /dev/null\n+++ b/../../../../../escaped\n@@ -0,0 +1 @@\n+x\n")
+    assert stack.build(code=1).reason == "patch"
+    assert not list(stack.root.rglob("escaped"))

@@ -1,0 +1,86 @@
+"""GPU targets: what users type, what each component gets, and what the audit finds."""
+
+import pytest
+from support.stack import write
+
+
+def meaning(stack, text, **options):
+    return list(stack.run("targets", "--json", "--targets", text, **options).json["targets"])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("GFX942; gfx1100 gfx942,", ["gfx1100", "gfx942"]),
+        ("gfx94X-dcgpu", ["gfx942"]),
+        ("gfx110X-all", ["gfx1100", "gfx1101", "gfx1102", "gfx1103"]),
+        ("AMD Instinct MI300X Radeon RX 7900 XTX", ["gfx1100", "gfx942"]),
+        ("gfx90a:xnack+:sramecc-", ["gfx90a:sramecc-:xnack+"]),
+        ("gfx10-3-generic", ["gfx10-3-generic"]),
+    ],
+)
+def test_spellings(stack, text, expected):
+    assert meaning(stack, text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("gfx9422", 'did you mean "gfx942"'),
+        ("gfx1100:xnack+", "takes no suffix"),
+        ("gfx90a,gfx90a:xnack+", "cannot be built together"),
+        (",", "empty"),
+    ],
+)
+def test_wrong_targets(chain, text, said):
+    assert said in chain.plan("--targets", text, code=2).err
+
+
+def test_native(stack):
+    nodes = {"ROCKBUILD_KFD_TOPOLOGY": str(stack.root / "nodes")}
+    assert stack.run("targets", "native", "--json", env=nodes, code=2).reason == "no-gpu"
+    for node, version in enumerate([0, 90010, 110000, 90010]):
+        write(stack.root / f"nodes/{node}/properties", f"simd_count 4\ngfx_target_version {version}\n")
+    assert meaning(stack, "native", env=nodes) == ["gfx1100", "gfx90a"]
+
+
+def test_a_new_target_rebuilds_no_neutral_component(stack):
+    stack.add("base")
+    stack.add_gpu("kernels", depends=["base"])
+    first = stack.build("--targets", "gfx942,gfx1100").json["components"]
+    assert (first["base"]["targets"], first["kernels"]["targets"]) == ([], ["gfx1100", "gfx942"])
+    assert not stack.build("--targets", "GFX1100;MI300X").built
+    assert stack.build("--targets", "gfx942,gfx1100,gfx1151").built == {"kernels"}
+
+
+def test_a_component_that_excludes_the_only_target(stack):
+    stack.add_gpu("kernels", gpu={"exclude": {"gfx900": "no matrix cores"}})
+    stack.add("user", depends=["kernels"])
+    stack.add("other")
+    ran = stack.build("--targets", "gfx900")
+    assert ran.statuses == {"other": "built", "kernels": "skipped", "user": "skipped"}
+    assert "no matrix cores" in ran.json["components"]["user"]["reason"]
+    assert stack.build("user", code=2).reason == "unsupported-target"
+
+
+def test_unsupported_family_members_and_generic_targets_are_told_before_building(stack):
+    stack.add_gpu("kernels", gpu={"exclude": ["gfx1103"], "generic": False})
+    ran = stack.plan("--targets", "gfx110X-all,gfx10-3-generic")
+    targets = ran.json["components"]["kernels"]["targets"]
+    assert "gfx1103" not in targets and {"gfx1100", "gfx1030", "gfx1036"} <= set(targets)
+    assert "does not support gfx1103" in ran.err and "gfx10-3-generic becomes gfx1030" in ran.err
+
+
+def test_a_project_that_ignores_the_target_variable(stack):
+    stack.add_gpu("kernels", targets="gfx942 gfx803")
+    for _ in range(2):  # the cached result fails as well
+        ran = stack.build("--targets", "gfx942,gfx1100", code=1)
+        assert "missing gfx1100; extra gfx803" in ran.err and ran.statuses == {"kernels": "failed"}
+
+
+def test_kernel_files_for_the_wrong_targets(stack):
+    files = {"k/Kernels_gfx942.co": "", "k/Kernels_gfx90a.co": ""}
+    recipe = {"gpu": {"variable": "T"}, "check": {"kernel-files": "lib/k/*_{target}.co"}}
+    stack.add("one", "install(DIRECTORY k DESTINATION lib)", files=files, **recipe)
+    assert "missing gfx1100; extra gfx90a" in stack.build("--targets", "gfx942,gfx1100", code=1).err
+    stack.build("--targets", "gfx942,gfx90a")
