@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rockbuild.build.room import Room, fixed_path
 from rockbuild.model.errors import UsageError
+from rockbuild.model.toolchains import read_data
 from rockbuild.plan.steps import PREFIX, Step
 
 LANGUAGES = ("C", "CXX", "HIP")
@@ -32,8 +33,10 @@ def configure_command(step: Step, room: Room, *, launcher: list[str], links: int
         "CMAKE_JOB_POOLS": f"rockbuild_link={links}",
         "CMAKE_JOB_POOL_LINK": "rockbuild_link",
         **{f"CMAKE_{language}_COMPILER_LAUNCHER": ";".join(launcher) for language in LANGUAGES},
-        **({} if room.sandboxed else {"CMAKE_IGNORE_PREFIX_PATH": PREFIX}),
     }
+    if not room.sandboxed:
+        ours["CMAKE_IGNORE_PREFIX_PATH"] = PREFIX
+        ours["CMAKE_PLATFORM_IMPLICIT_LINK_DIRECTORIES"] = ";".join(_library_folders(room))
     # A recipe's own CMAKE_CXX_FLAGS is added to ours, not put in their place.
     for variable, flags in _flags(step, room).items():
         ours[variable] = " ".join([*(shlex.quote(fill(flag, step, room)) for flag in flags), options.pop(variable, "")])
@@ -41,6 +44,15 @@ def configure_command(step: Step, room: Room, *, launcher: list[str], links: int
         options["CMAKE_PREFIX_PATH"] += ";" + fill(step.toolchain.options["CMAKE_PREFIX_PATH"], step, room)
     definitions = [f"-D{name}={_verbatim(value)}" for name, value in (ours | options).items()]
     return ["cmake", "-G", "Ninja", "--no-warn-unused-cli", "-S", project, "-B", room.path("build"), *definitions]
+
+
+def _library_folders(room: Room) -> list[str]:
+    return [f"{room.path('prefix')}/{folder}" for folder in read_data("toolchains.toml")["common"]["library-folders"]]
+
+
+def library_environment(room: Room) -> dict[str, str]:
+    """On the host, dependencies are found by these, since a build folder in a run path would change the bytes."""
+    return {} if room.sandboxed else dict.fromkeys(("LIBRARY_PATH", "LD_LIBRARY_PATH"), ":".join(_library_folders(room)))
 
 
 def _verbatim(value: str) -> str:

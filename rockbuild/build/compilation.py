@@ -86,6 +86,7 @@ class Compilation:
                 "PYTHONPATH": f"{room.path('tools')}/python",
                 "NINJA_STATUS": "[%f/%t] ",
                 "ROCKBUILD_UNDECLARED_PACKAGES": ";".join(undeclared),
+                **cmake.library_environment(room),
                 **{name: cmake.fill(value, step, room) for name, value in step.build.environment.items()},
             }
         )

@@ -20,6 +20,7 @@ _NETWORK = re.compile(
     r"rockbuild: no downloads|Could(n't| not) resolve|Temporary failure in name resolution|Network is unreachable"
     r"|offline://|[Uu]nsupported proxy|unknown url type: offline|transport '\w+' not allowed|Each download failed"
     r"|No matching distribution|No module named '?pip|\bpip3?: (command )?not found|Failed to clone|file DOWNLOAD"
+    r"|externally-managed-environment"
 )
 _PACKAGE = re.compile(
     r'find_package for module (\S+) called with REQUIRED|provided by "([^"]+)"|Could NOT find (\S+)'

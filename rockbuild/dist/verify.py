@@ -20,6 +20,7 @@ class Verdict:
     problems: list[Problem]
     files: int
     smoke: list[str]  # the programs that ran
+    rotten: list[str]  # paths whose stored files were damaged too, and have been removed from the cache
 
     def summary(self) -> str:
         return f"{self.files} paths audited" + (f"; smoke programs passed: {', '.join(self.smoke)}" if self.smoke else "")
@@ -56,6 +57,7 @@ def verify_tree(
         for name in each["check"]["smoke"]
         if run_programs and (only is None or component in only)
     }
+    rotten: list[str] = []
     with ThreadPoolExecutor(context.jobs + 1) as pool:
         try:
             running = [pool.submit(run_smoke_program, context, folder, who, name, targets) for name, (who, targets) in smoke.items()]
@@ -64,11 +66,11 @@ def verify_tree(
             for path in altered_files(folder, stack, audit.paths if unproven is None else unproven):
                 problems.append(Problem(stack["files"][path], f"{path} differs from what was built"))
                 for kind in ("file", "executable"):  # if the damage came from the cache, the next build must not reuse it
-                    context.store.evict_if_damaged(Entry(kind, stack["sha256"][path]))
+                    rotten += [path] * context.store.evict_if_damaged(Entry(kind, stack["sha256"][path]))
             if run_programs and audit.dynamic_files and not problems:
                 running.append(pool.submit(load_files, context, folder, audit.dynamic_files))
             problems += [problem for future in running if (problem := future.result())]
         except BaseException:
             context.supervisor.cancel()
             raise
-    return Verdict(problems, len(audit.paths), list(smoke))
+    return Verdict(problems, len(audit.paths), list(smoke), rotten)

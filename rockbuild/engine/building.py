@@ -17,9 +17,11 @@ from rockbuild.engine.outcome import ComponentOutcome, Outcome
 from rockbuild.engine.scheduler import Progress, Scheduler
 from rockbuild.engine.session import holding_build_folder, opened
 from rockbuild.model.errors import RockbuildError, from_os_error
-from rockbuild.model.events import TREE, Finished, Listener, Phase, Planned
+from rockbuild.model.events import TREE, Finished, Listener, Notice, Phase, Planned
 from rockbuild.model.settings import Settings
 from rockbuild.plan.plan import Plan, Project, load_project, make_plan, profile_members
+
+_ATTEMPTS = 3
 
 
 def plan_for(project: Project, names: Sequence[str], dependents: bool, listener: Listener) -> Plan:
@@ -67,7 +69,20 @@ def plan(settings: Settings, names: Sequence[str], dependents: bool, listener: L
     return outcome
 
 
+class _DamagedCache(Exception):
+    """The check of the tree found a stored file that had rotted, and removed it."""
+
+
 def build(settings: Settings, names: Sequence[str], dependents: bool, listener: Listener) -> Outcome:
+    for _ in range(_ATTEMPTS):
+        try:
+            return _build(settings, names, dependents, listener)
+        except _DamagedCache:
+            listener(Notice("a file in the cache was damaged; making it again", warning=True))
+    raise RockbuildError("store-damaged", "files keep changing in the cache", hint="check its disk")
+
+
+def _build(settings: Settings, names: Sequence[str], dependents: bool, listener: Listener) -> Outcome:
     started_ns = time.time_ns()
     project = load_project(settings)
     planned = plan_for(project, names, dependents, listener)
@@ -144,6 +159,9 @@ def _update_tree(
                 run_programs=not (quick and was_verified),
                 unproven=written if was_verified else None,
             )
+            if verdict.rotten:
+                record.files = {}
+                raise _DamagedCache
             record.verified = not verdict.problems
             outcome.verified = verdict.summary() if record.verified else None
             outcome.errors += verdict.errors()

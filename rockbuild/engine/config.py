@@ -29,8 +29,7 @@ Values = dict[str, Any]
 def _text(value: Any, folder: Path) -> str:
     if not isinstance(value, str):
         raise ValueError("expected text in quotes")
-    text: str = value
-    return text.strip()
+    return value.strip()
 
 
 def _switch(value: Any, folder: Path) -> bool:
@@ -49,7 +48,7 @@ def _jobs(value: Any, folder: Path) -> int:
 def _path(value: Any, folder: Path) -> str:
     if not _text(value, folder):
         raise ValueError("the path is empty")
-    return os.path.abspath(folder / os.path.expanduser(value))
+    return os.path.abspath(folder / os.path.expanduser(str(value)))
 
 
 def _manifest(value: Any, folder: Path) -> str:

@@ -30,6 +30,7 @@ def export_patches(settings: Settings, spelling: str, since: str | None, listene
         raise UsageError("not-developed", f"{step.name} has no checkout to export from", hint=hint)
     folder = Path(settings.develop[step.name])
     with opened(project, listener) as context:
+        context.store.open_for_writing()
         try:
             checkout = Checkout(folder, context.supervisor)
             history = checkout.history()
@@ -43,7 +44,6 @@ def export_patches(settings: Settings, spelling: str, since: str | None, listene
             raise RockbuildError("git", f"cannot read the commits of {folder}", hint=hint, details=details) from None
         added = _named(context, step, root, kept, exported)
         series = [*step.patches[:kept], *added]
-        context.store.open_for_writing()
         apply_patches(context.store, context.supervisor, context.store.tree(context.fetcher.source(step)), series)
 
     names = [patch.name for patch in series]

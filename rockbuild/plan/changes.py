@@ -54,11 +54,12 @@ def changes(old: Document, new: Document, patch_names: Mapping[str, str]) -> lis
         if section == "patches":
             found += _patch_changes(before or [], after or [], patch_names)
         elif section in _KINDS:
-            before, after = before or {}, after or {}
+            before = before or {}
+            after = {name: before.get(name, "not built yet") if now is None else now for name, now in (after or {}).items()}
             found += [
                 Change(_KINDS[section], name, before.get(name), after.get(name))
                 for name in sorted(before.keys() | after.keys())
-                if before.get(name) != after.get(name) and after.get(name, "") is not None
+                if before.get(name) != after.get(name)
             ]
         elif before != after and not (section == "source" and after is None):
             found.append(Change(section, "", before, after))

@@ -1,3 +1,4 @@
+#include <rocfft/rocfft-version.h>
 #include <rocfft/rocfft.h>
 
 #include <cstdio>
