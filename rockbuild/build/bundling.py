@@ -1,9 +1,11 @@
 """Making a component's ELF files load from any folder: relative run paths, and system libraries brought along."""
 
+import operator
 import os
 import posixpath
 import shutil
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 
 from rockbuild.build import host
 from rockbuild.build.buildroot import LIBRARY_FOLDER
@@ -35,7 +37,7 @@ class Bundler:
         # Bundled libraries are not borrowed: a build-only dependency's would be absent from the finished tree.
         self._mounted = {path: entry for path, entry in mounted.items() if not path.startswith(SYSDEPS + "/")}
 
-    def finish(self, installed: Tree) -> tuple[Tree, str | None]:
+    def finish(self, installed: Tree, workers: int) -> tuple[Tree, str | None]:
         """The tree with its ELF files settled, and the newest glibc that they need."""
         tree = dict(installed)
         visible = self._mounted | installed
@@ -50,6 +52,7 @@ class Bundler:
             if entry.is_file and not path.endswith(DEBUG_SUFFIX) and is_host_elf(self._store.path_of(entry))
         }
         floors = []
+        edits = {}
         while pending:
             self._context.supervisor.check()
             path, soname = pending.popitem()
@@ -68,7 +71,9 @@ class Bundler:
                         tree |= licences
                         pending[bundled] = renamed[name]
                 run_path.append(_origin_path(folder, path))
-            tree[path] = self._edited(path, tree[path], elf, soname, renamed, tuple(dict.fromkeys(run_path)))
+            edits[path] = partial(self._edited, path, tree[path], elf, soname, renamed, tuple(dict.fromkeys(run_path)))
+        with ThreadPoolExecutor(workers) as pool:
+            tree |= zip(edits, pool.map(operator.call, edits.values()), strict=True)
         return tree, newest(floors)
 
     def _read(self, path: str, entry: Entry) -> Elf:

@@ -52,7 +52,9 @@ def _library_folders(room: Room) -> list[str]:
 
 def library_environment(room: Room) -> dict[str, str]:
     """On the host, dependencies are found by these, since a build folder in a run path would change the bytes."""
-    return {} if room.sandboxed else dict.fromkeys(("LIBRARY_PATH", "LD_LIBRARY_PATH"), ":".join(_library_folders(room)))
+    return (
+        {} if room.sandboxed else dict.fromkeys(("LIBRARY_PATH", "LD_LIBRARY_PATH"), ":".join(_library_folders(room)))
+    )
 
 
 def _verbatim(value: str) -> str:

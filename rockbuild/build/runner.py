@@ -77,7 +77,9 @@ def run_step(context: Context, inputs: Inputs, usage: Usage, priority: float) ->
 
         usage.phases.append(("finish", time.time()))
         context.listener(Phase(step.name, "finish"))
-        tree, glibc = Bundler(context, step, inputs.mounted).finish(_with_recipe_edits(context, step, installed))
+        with context.pool.in_parallel(lease):
+            bundler = Bundler(context, step, inputs.mounted)
+            tree, glibc = bundler.finish(_with_recipe_edits(context, step, installed), lease.slots)
         labels = {patch.digest: patch.name for patch in step.patches}
         result = Result(digest_json(inputs.document), context.store.add_tree(tree), inputs.document, glibc, labels)
         context.store.record(result)

@@ -55,7 +55,9 @@ def changes(old: Document, new: Document, patch_names: Mapping[str, str]) -> lis
             found += _patch_changes(before or [], after or [], patch_names)
         elif section in _KINDS:
             before = before or {}
-            after = {name: before.get(name, "not built yet") if now is None else now for name, now in (after or {}).items()}
+            after = {
+                name: before.get(name, "not built yet") if now is None else now for name, now in (after or {}).items()
+            }
             found += [
                 Change(_KINDS[section], name, before.get(name), after.get(name))
                 for name in sorted(before.keys() | after.keys())

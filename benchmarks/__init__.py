@@ -1,0 +1,1 @@
+"""rockbuild against its peers. Run `python -m benchmarks --help` in the checkout."""

@@ -1,0 +1,129 @@
+"""The cases that build real ROCm."""
+
+import difflib
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import superbuild
+from benchmarks.bench import TARGETS, Bench, Figure, Word, median_seconds, timed
+from rockbuild import Settings, load
+from rockbuild.engine.runs import load_run
+from rockbuild.model.digests import digest_file
+from rockbuild.plan.graph import Graph
+
+_COMPILER_CACHES = ("ccache", "device-code")
+_PATCHED_FILE = "hipamd/src/hip_error.cpp"
+
+
+def nothing_changed(bench: Bench) -> Iterator[Figure]:
+    """BuildStream gets the same graph, with elements that only import one small file."""
+    ours = median_seconds(bench.command("build"), bench.folder, 21)
+    python = median_seconds([sys.executable, "-c", "pass"], bench.folder, 21)
+    yield Figure("Nothing changed, to `python -c pass`", f"{ours / python:.1f}", f"{ours:.3f} s / {python:.4f} s")
+
+    project = bench.folder / "buildstream"
+    (project / "files").mkdir(parents=True)
+    (project / "project.conf").write_text("name: peer\nmin-version: 2.0\n")
+    (project / "user.conf").write_text(
+        f"cachedir: {project}/cache\nlogdir: {project}/logs\nsourcedir: {project}/sources\n"
+    )
+    graph = Graph(load())
+    for name in graph.order:
+        (project / "files" / name).write_text(name)
+        needs = [f"{each}.bst" for each in graph.needs(name)]
+        (project / f"{name}.bst").write_text(
+            f"kind: import\ndepends: {needs}\nsources:\n- kind: local\n  path: files/{name}\n"
+        )
+    (project / "all.bst").write_text(f"kind: stack\ndepends: {[f'{name}.bst' for name in graph.order]}\n")
+    peer = bench.folder / "buildstream-venv"
+    subprocess.run([sys.executable, "-m", "venv", peer], check=True)
+    timed([peer / "bin/pip", "install", "BuildStream==2.8.1"], project)
+    theirs = median_seconds([peer / "bin/bst", "--config", "user.conf", "build", "all.bst"], project, 7)
+    yield Figure("Nothing changed, to BuildStream", f"{ours / theirs:.2f}", f"{ours:.3f} s / {theirs:.2f} s")
+
+
+def new_folder(bench: Bench) -> Iterator[Figure]:
+    build: list[Word] = ["build", "--targets", TARGETS, "--cache-dir", bench.cache, "--build-dir", "new", "--no-verify"]
+    pairs = []
+    for _ in range(5):
+        pair = []
+        for command in (bench.command(*build), ["cp", "-a", "build/dist/rocm", "new"]):
+            os.sync()
+            pair.append(timed(command, bench.folder).seconds)
+            shutil.rmtree(bench.folder / "new")
+        pairs.append(pair)
+    ours, copy = (statistics.median(column) for column in zip(*pairs, strict=True))
+    yield Figure("New build folder, warm store, to `cp -a`", f"{ours / copy:.2f}", f"{ours:.2f} s / {copy:.2f} s")
+
+
+def cold_core(bench: Bench) -> Iterator[Figure]:
+    cache = bench.cache_without("core-cache", "results", "roots", *_COMPILER_CACHES)
+    common: list[Word] = ["--profile", "core", "--targets", TARGETS, "--cache-dir", cache, "--build-dir", "core"]
+    os.sync()
+    ours = bench.rockbuild("build", "--require-sandbox", "--offline", *common, watch_every=0.25)
+    settings = Settings(profile="core", cache_dir=cache, build_dir=bench.folder / "core")
+    cold = next(each["seconds"] for each in load_run(settings)["components"] if each["name"] == "hip")
+
+    command = superbuild.lay_out(settings, bench.folder / "superbuild")
+    os.sync()
+    theirs = timed(command, bench.folder)
+    basis = f"{ours.seconds:.0f} s / {theirs.seconds:.0f} s"
+    yield Figure("Cold `core`, to the superbuild", f"{ours.seconds / theirs.seconds:.3f}", basis)
+    yield Figure("Cold `core`, cores busy", f"{ours.busy:.1%}", f"the superbuild: {theirs.busy:.1%}")
+
+    patched = bench.rockbuild("build", "hip", *common, "--manifest", _patched_release(bench.folder))
+    yield Figure(
+        "One-line patch to CLR, to its cold build",
+        f"{patched.seconds / cold:.2f}",
+        f"{patched.seconds:.1f} s / {cold:.0f} s",
+    )
+
+
+def _patched_release(folder: Path) -> Path:
+    """The release with one more patch, which changes a function's code."""
+    old = (folder / "superbuild/source/hip" / _PATCHED_FILE).read_text()
+    new = old.replace('"hipErrorUnknown"', '"hipErrorNotKnown"', 1)
+    assert new != old
+    lines = difflib.unified_diff(old.splitlines(True), new.splitlines(True), f"a/{_PATCHED_FILE}", f"b/{_PATCHED_FILE}")
+    (folder / "site/patches").mkdir(parents=True)
+    (folder / "site/patches/one-line.patch").write_text("".join(lines))
+    release = load()
+    patches = [*release.components["hip"].pin.patches, "one-line.patch"]
+    (folder / "site/site.toml").write_text(
+        f'format = 1\nextends = "{release.name}"\ncomponents.hip.patches = {patches}\n'
+    )
+    return folder / "site/site.toml"
+
+
+def third_target(bench: Bench) -> Iterator[Figure]:
+    cache = bench.cache_without("target-cache", *_COMPILER_CACHES)
+    place: list[Word] = ["rocrand", "--cache-dir", cache, "--build-dir", "targets"]
+
+    def build(targets: str, *options: str) -> tuple[float, str]:
+        timing = bench.rockbuild("build", *place, "--targets", targets, *options, watch_every=0.25)
+        library = digest_file(bench.folder / "targets/dist/rocm/lib/librocrand.so")
+        bench.rockbuild("clean", *place)  # so that no later build finds this result
+        return timing.cpu_seconds, library
+
+    _, together = build(TARGETS)  # from the cache, as the default profile built it
+    build(TARGETS.partition(",")[0])
+    _, one_by_one = build(TARGETS)
+    added, three = build(f"{TARGETS},gfx1151")
+    cold, uncached = build(f"{TARGETS},gfx1151", "--no-compiler-cache")
+    yield Figure(
+        "A third target for rocRAND, to a cold build, CPU", f"{added / cold:.2f}", f"{added:.0f} s / {cold:.0f} s"
+    )
+    for ways, first, second in (
+        ("together and one by one", together, one_by_one),
+        ("one by one and uncached", three, uncached),
+    ):
+        yield Figure(
+            f"rocRAND's bytes, targets {ways}",
+            "same" if first == second else "DIFFER",
+            f"SHA-256 {first[:12]}, {second[:12]}",
+        )

@@ -1,0 +1,85 @@
+"""The peer: a plain ExternalProject superbuild with rockbuild's sources, flags and compilers, and no cache."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from rockbuild.build import cmake
+from rockbuild.build.context import Context
+from rockbuild.build.room import make_room
+from rockbuild.build.tools import copy_python_packages
+from rockbuild.engine.forecast import forecast
+from rockbuild.engine.scheduler import patched_source
+from rockbuild.engine.session import opened
+from rockbuild.model.events import ignore
+from rockbuild.model.settings import Settings
+from rockbuild.plan.plan import load_project, make_plan
+from rockbuild.plan.steps import PREFIX, Step, root_packages
+from rockbuild.store.files import empty_folder
+from rockbuild.store.folders import check_out
+
+_OURS_ALONE = re.compile(r"-DCMAKE_(\w+_COMPILER_LAUNCHER|JOB_POOL\w*|PROJECT_TOP_LEVEL_INCLUDES)=")
+_HEAD = "cmake_minimum_required(VERSION 3.25)\nproject(superbuild NONE)\ninclude(ExternalProject)\n"
+
+
+def external_project(name: str, source: str, needs: Iterable[str], arguments: Sequence[str]) -> str:
+    words = " ".join(
+        word if re.fullmatch(r"[A-Z_]+", word) else f"[=[{word.replace(';', '|')}]=]" for word in arguments
+    )
+    return f"ExternalProject_Add({name} SOURCE_DIR [=[{source}]=] DEPENDS {' '.join(needs)} LIST_SEPARATOR | {words})\n"
+
+
+def write_project(folder: Path, projects: Iterable[str]) -> None:
+    (folder / "CMakeLists.txt").write_text(_HEAD + "".join(projects))
+
+
+def lay_out(settings: Settings, folder: Path) -> list[str]:
+    """Unpack and patch the profile's sources under `folder`, and return the command that builds them all."""
+    project = load_project(settings)
+    steps = make_plan(project).steps
+    with opened(project, ignore) as context:
+        folders = {name: empty_folder(folder / name) for name in ("source", "build", "prefix")}
+        packages = tuple({name for step in steps.values() if step.compiles for name in root_packages(step)})
+        room = make_room(
+            settings, context.roots, context.tools, packages=packages, scratch=folder, writable=folders, readable={}
+        )
+        projects = []
+        for name, step in steps.items():
+            source = f"{room.path('source')}/{name}"
+            _check_out_source(context, step, folders["source"] / name)
+            copy_python_packages(step, room.folders["tools"] / "python")
+            arguments = [
+                "CONFIGURE_COMMAND",
+                "",
+                "BUILD_COMMAND",
+                "",
+                "INSTALL_COMMAND",
+                "cp",
+                "-a",
+                f"{source}/.",
+                PREFIX,
+            ]
+            if step.compiles:
+                words = cmake.configure_command(step, room, launcher=[], links=1)
+                options = [word for word in words if word.startswith("-D") and not _OURS_ALONE.match(word)]
+                arguments = ["CMAKE_ARGS", *(word.replace(room.path("source"), source) for word in options)]
+                if step.recipe.install.links:
+                    arguments += ["INSTALL_COMMAND", "cmake", "--install", "."]
+                for path, target in step.recipe.install.links.items():
+                    arguments += ["COMMAND", "ln", "-s", target, f"{PREFIX}/{path}"]
+            projects.append(external_project(name, source, step.needs, arguments))
+        write_project(folders["source"], projects)
+        variables = room.environment | {"PYTHONPATH": f"{room.path('tools')}/python"}
+        script = f"cmake -G Ninja {room.path('source')} && ninja -j{context.jobs}"
+        command = room.command(["sh", "-c", script], folder="build")
+        return ["env", "-i", *(f"{name}={value}" for name, value in variables.items()), *command]
+
+
+def _check_out_source(context: Context, step: Step, folder: Path) -> None:
+    """What is not compiled, the superbuild is handed finished, and only has to copy."""
+    tree = patched_source(context, step)[1]
+    if not step.compiles:
+        result = forecast(context, {step.name: step}, {})[step.name].result
+        assert result
+        tree = context.store.tree(result.tree)
+    check_out(context.store, tree, folder)

@@ -1,0 +1,67 @@
+"""The cases on made-up stacks."""
+
+import random
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import superbuild
+from benchmarks.bench import Bench, Figure, Word, median_seconds, timed
+from rockbuild.model.units import GIB, format_size
+
+_CAP = 2 * GIB
+_HUNGRY_PROJECT = """\
+cmake_minimum_required(VERSION 3.25)
+project(hungry NONE)
+foreach(job RANGE 1 8)
+  add_custom_target(job${job} ALL python3 -c "import time\\; ballast = b'x' * (400 << 20)\\; time.sleep(1.5)" VERBATIM)
+endforeach()
+install(FILES CMakeLists.txt TYPE DATA)
+"""
+
+
+def _stack(folder: Path, needs: dict[str, list[str]], recipe: str = "") -> list[Word]:
+    """Writes a stack whose components share one source, and returns the options that select it."""
+    for inner in ("components", "manifests", "source"):
+        (folder / inner).mkdir(parents=True)
+    (folder / "source/CMakeLists.txt").write_text(_HUNGRY_PROJECT)
+    for name, needed in needs.items():
+        (folder / f"components/{name}.toml").write_text(f'summary = "{name}"\ndepends = {needed}\n{recipe}')
+    pins = "".join(f'components.{name}.source.path = "../source"\n' for name in needs)
+    (folder / "manifests/stack.toml").write_text(f'format = 1\nversion = "1"\n{pins}')
+    return [
+        "--manifest",
+        folder / "manifests/stack.toml",
+        "--build-dir",
+        folder / "build",
+        "--cache-dir",
+        folder / "cache",
+    ]
+
+
+def plan_scaling(bench: Bench) -> Iterator[Figure]:
+    seconds = {}
+    for count in (40, 400):
+        choose = random.Random(count).sample
+        needs = {f"c{index}": [f"c{each}" for each in choose(range(index), min(index, 3))] for index in range(count)}
+        options = _stack(bench.folder / f"plan-{count}", needs)
+        seconds[count] = median_seconds(bench.command("plan", *options), bench.folder, 5)
+        bench.rockbuild("plan", *options, watch_every=0.01)
+    basis = f"{seconds[400]:.2f} s / {seconds[40]:.2f} s"
+    yield Figure("`plan` on 400 components, to 40", f"{seconds[400] / seconds[40]:.1f}", basis)
+
+
+def hungry_jobs(bench: Bench) -> Iterator[Figure]:
+    folder, names = bench.folder / "hungry", ["a", "b", "c", "d"]
+    options = _stack(folder, {name: [] for name in names}, 'build.memory-per-job = "420M"\n')
+    limits = ["-j16", "--memory", format_size(_CAP), "--host", "--no-compiler-cache"]
+    ours = bench.rockbuild("build", *options, *limits, watch_every=0.05, children=True)
+
+    install = ["CMAKE_ARGS", f"-DCMAKE_INSTALL_PREFIX={folder}/prefix"]
+    superbuild.write_project(
+        folder, (superbuild.external_project(name, str(folder / "source"), [], install) for name in names)
+    )
+    script = f'PATH="{Path(sys.executable).parent}:$PATH"; cmake -G Ninja -B super && ninja -C super -j16'
+    theirs = timed(["sh", "-c", script], folder, watch_every=0.05, children=True)
+    work = f"Peak memory of hungry jobs at `-j16 --memory {_CAP // GIB}G`"
+    yield Figure(work, format_size(ours.children_memory), f"the superbuild: {format_size(theirs.children_memory)}")

@@ -1,0 +1,162 @@
+"""Attacks on the device-code cache, with the real clang. After each change the object must equal an uncached one."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from support.stack import write
+
+from rockbuild.build.tools import LAUNCHER
+from rockbuild.dist.offload import device_targets
+
+pytestmark = pytest.mark.real
+
+# Without HIP's headers a compile takes milliseconds.
+SOURCE = """
+struct dim3 { unsigned x, y, z; };
+extern "C" int hipLaunchKernel(const void *, dim3, dim3, void **, unsigned long, void *);
+#include "value.h"
+#ifdef __gfx942__
+#include "only 942.h"
+#else
+#define EXTRA 0
+#endif
+#if __has_include("optional.h")
+#define OPTIONAL 100
+#else
+#define OPTIONAL 0
+#endif
+__attribute__((global)) void fill(int *out) { *out = VALUE + EXTRA + OPTIONAL + FLAG + __LINE__; }
+int on_host() { return VALUE; }
+"""
+
+
+class Compiler:
+    def __init__(self, core, folder):
+        self.folder, self.bin = folder, core.dist / "llvm/bin"
+        self.targets = ["gfx942", "gfx1100"]
+        self.flags = ["-DFLAG=1"]
+        self.environment = {}
+        write(folder / "a.hip", SOURCE)
+        write(folder / "second/value.h", "#define VALUE 1\n")
+        write(folder / "second/only 942.h", "#define EXTRA 10\n")
+
+    def command(self):
+        offload = [f"--offload-arch={target}" for target in self.targets]
+        common = ["-nogpuinc", "-nogpulib", "-O2", "-Ifirst", "-Isecond", "-MD", "-MT", "a.o", "-MF", "a.d"]
+        return [self.bin / "clang++", *common, *offload, *self.flags, "-o", "a.o", "-c", "a.hip"]
+
+    def run(self, cached=True):
+        counts = write(self.folder / "counts", "")
+        cache = {"ROCKBUILD_DEVICE_CACHE": str(self.folder / "cache") if cached else ""}
+        environment = {"ROCKBUILD_CACHE_STATISTICS": str(counts), **cache, **self.environment}
+        command = [sys.executable, "-I", "-S", "-B", LAUNCHER / "run.py", *self.command()]
+        self.done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True)
+        self.compiled = {line[5:] for line in counts.read_text().splitlines() if line.startswith("miss")}
+        return (self.folder / "a.o").read_bytes() if self.done.returncode == 0 else None
+
+    def sections(self):
+        listing = subprocess.check_output(
+            [self.bin / "llvm-objdump", "-s", "-r", "-t", "a.o"], cwd=self.folder, text=True
+        )
+        # Where names lie in the string table is no part of the code.
+        parts = listing.split("Contents of section ")
+        return [part for part in parts if not part.startswith((".strtab", ".symtab", ".rela", ".llvm_addrsig"))]
+
+
+@pytest.fixture
+def hip(core, tmp_path):
+    return Compiler(core, tmp_path)
+
+
+def edit_keeping_size_and_time(hip):
+    header = hip.folder / "second/value.h"
+    before = header.stat()
+    header.write_text("#define VALUE 2\n")
+    os.utime(header, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+ATTACKS = {
+    "same size and time": edit_keeping_size_and_time,
+    "header of one target": lambda hip: write(hip.folder / "second/only 942.h", "#define EXTRA 20\n"),
+    "header that hides another": lambda hip: write(hip.folder / "first/value.h", "#define VALUE 3\n"),
+    "has_include turns true": lambda hip: write(hip.folder / "first/optional.h", ""),
+    "only a comment, moving a line": lambda hip: write(hip.folder / "a.hip", "//\n" + SOURCE),
+    "macro": lambda hip: hip.flags.append("-DFLAG=2"),
+    "device-only flag": lambda hip: hip.flags.extend(["-Xarch_device", "-O0"]),
+    "feature suffix": lambda hip: setattr(hip, "targets", ["gfx942:xnack+", "gfx1100"]),
+    "compression": lambda hip: hip.flags.append("--offload-compress"),
+    "response file": lambda hip: hip.flags.append(f"@{write(hip.folder / 'flags', '-DFLAG=5')}"),
+}
+
+
+@pytest.mark.parametrize("attack", ATTACKS)
+def test_no_stale_hit(hip, attack):
+    before = hip.run()
+    ATTACKS[attack](hip)
+    after = hip.run()
+    assert after and after != before and after == hip.run(cached=False)
+    assert device_targets(hip.folder / "a.o") == set(hip.targets)
+
+
+@pytest.mark.parametrize(
+    ("text", "change"),
+    [
+        ('asm(".incbin \\"data\\"");', lambda hip: write(hip.folder / "data", "new")),
+        ('char data[] = {\n#embed "data"\n};', lambda hip: write(hip.folder / "data", "new")),
+        ("const char *day() { return __DATE__; }", lambda hip: hip.environment.update(SOURCE_DATE_EPOCH="900000000")),
+    ],
+    ids=["incbin", "embed", "epoch"],
+)
+def test_no_stale_hit_through_inputs_that_are_no_headers(hip, text, change):
+    write(hip.folder / "a.hip", SOURCE + text)
+    write(hip.folder / "data", "old")
+    hip.environment["SOURCE_DATE_EPOCH"] = "0"
+    before = hip.run()
+    change(hip)
+    assert before != hip.run() == hip.run(cached=False)
+
+
+def test_adding_and_dropping_targets_and_a_new_compiler(hip):
+    two = hip.run()
+    hip.targets = ["gfx942", "gfx1100", "gfx1151"]
+    assert hip.run() and hip.compiled == {"gfx1151"}
+    hip.targets = ["gfx942", "gfx1100"]
+    assert hip.run() == two and not hip.compiled
+    hip.environment["ROCKBUILD_COMPILER_IDENTITY"] = "another"
+    assert hip.run() and hip.compiled == {"gfx942", "gfx1100", "host"}
+
+
+@pytest.mark.parametrize("flags", [[], ["--offload-compress"]])
+def test_the_object_has_the_code_and_data_of_clangs_own(hip, flags):
+    hip.flags += ["-cuid=fixed", *flags]
+    assert hip.run() and hip.compiled
+    ours = hip.sections()
+    subprocess.run(hip.command(), cwd=hip.folder, check=True)
+    assert ours == hip.sections()
+
+
+def test_damaged_entries_are_not_used(hip):
+    good = hip.run()
+    for entry in (hip.folder / "cache").glob("*/*/*"):
+        entry.write_bytes(entry.read_bytes()[:-1] + b"X")
+    assert hip.run() == good and len(hip.compiled) == 3
+
+
+def test_depfiles_and_diagnostics_survive_a_hit_and_errors_are_not_cached(hip):
+    write(hip.folder / "second/only 942.h", "#define EXTRA 10\n#warning careful\n")
+    hip.run()
+    (hip.folder / "a.d").unlink()
+    assert hip.run() and not hip.compiled and "warning: careful" in hip.done.stderr
+    assert "second/only\\ 942.h" in (hip.folder / "a.d").read_text()
+    write(hip.folder / "second/value.h", "#error broken\n")
+    for _ in range(2):
+        assert hip.run() is None and "error: broken" in hip.done.stderr
+
+
+def test_what_it_does_not_understand_passes_through(hip):
+    hip.flags += ["-fgpu-rdc", "-cuid=fixed"]
+    ours = hip.run()
+    subprocess.run(hip.command(), cwd=hip.folder, check=True)
+    assert ours == (hip.folder / "a.o").read_bytes() and not (hip.folder / "cache").exists()

@@ -1,0 +1,81 @@
+"""Toy components in the real build root, with ccache and the real HIP toolchain."""
+
+import json
+import shutil
+import uuid
+
+import pytest
+from support.stack import write
+
+pytestmark = pytest.mark.real
+
+KERNEL = "#include <hip/hip_runtime.h>\n__global__ void fill(int *out) { *out = VALUE; }\n"
+
+
+def cache_counts(stack, name):
+    run = json.loads((stack.root / "build/.rockbuild/last-run.json").read_text())
+    return next(each["usage"]["cache"] for each in run["components"] if each["name"] == name)
+
+
+def test_a_step_sees_no_network_no_host_file_and_no_undeclared_component(sandboxed, server):
+    secret = write(sandboxed.root / "secret", "")
+    script = f"""
+import os, socket
+assert not os.path.exists({str(secret)!r}) and "DECOY" not in os.environ
+assert os.listdir("/opt/rocm/share") == ["base"] and not os.access("/opt/rocm", os.W_OK)
+assert socket.socket().connect_ex(("127.0.0.1", {server.url.rpartition(":")[2]})) != 0
+"""
+    sandboxed.add("base")
+    sandboxed.add("aside")
+    sandboxed.add_script("one", script, depends=["base"])
+    assert "one" in sandboxed.build("aside", "one", env={"DECOY": "1"}).built
+
+
+def test_system_libraries_are_bundled_and_a_nested_library_loads_when_moved(sandboxed):
+    sandboxed.add_library("base", "zlibVersion() != 0", folder="lib/deep/er", system_packages=["zlib1g-dev"])
+    library = sandboxed.source("base") / "library.c"
+    write(library, "#include <zlib.h>\n" + library.read_text())
+    with (sandboxed.source("base") / "CMakeLists.txt").open("a") as file:
+        file.write("target_link_libraries(base PRIVATE z)")
+    sandboxed.add_library("user", "base() + 1", needed="base")
+    sandboxed.build("user")
+    moved = sandboxed.dist.rename(sandboxed.root / "moved")
+    assert sandboxed.tool("user", moved) == "2" and (moved / "lib/rocm_sysdeps/lib/librocm_sysdeps_z.so.1").exists()
+
+
+def test_ccache_recompiles_what_changed_and_sees_a_header_that_hides_another(on_core):
+    on_core.add_library("one", "VALUE")
+    source = on_core.source("one")
+    write(source / "library.c", f'// {uuid.uuid4()}\n#include "value.h"\n' + (source / "library.c").read_text())
+    write(source / "second/value.h", "#define VALUE 1\n")
+    with (source / "CMakeLists.txt").open("a") as file:
+        file.write("target_include_directories(one PRIVATE first second)")
+    on_core.build("one")
+    write(source / "second/value.h", "#define VALUE 2\n")
+    on_core.build("one")
+    assert on_core.tool("one") == "2" and cache_counts(on_core, "one") == {"hit ccache": 1, "miss ccache": 1}
+    write(source / "first/value.h", "#define VALUE 3\n")
+    on_core.build("one")
+    assert on_core.tool("one") == "3"
+
+
+def test_a_target_costs_only_that_target_and_caches_change_no_byte(on_core):
+    cmake = """
+        find_package(hip REQUIRED)
+        add_library(one SHARED kernel.cpp)
+        target_link_libraries(one PRIVATE hip::device)
+        install(TARGETS one)
+    """
+    build = {"toolchain": "hip", "host-flags": ["-DVALUE=0", "-fcf-protection"], "device-flags": ["-DVALUE=1"]}
+    recipe = {"gpu": {"variable": "GPU_TARGETS"}, "check": {"device-code": "lib/libone.so"}, "build": build}
+    files = {"kernel.cpp": f"// {uuid.uuid4()}\n{KERNEL}"}
+    on_core.add("one", cmake, languages="CXX", files=files, depends=["hip"], **recipe)
+    on_core.build("one", "--targets", "gfx942", "--no-verify")
+    on_core.build("one", "--targets", "gfx942,gfx1100", "--no-verify")
+    assert cache_counts(on_core, "one") == {"hit gfx942": 1, "hit host": 1, "miss gfx1100": 1}
+    added = (on_core.dist / "lib/libone.so").read_bytes()
+    on_core.run("clean", "one")
+    assert on_core.build("one", "--no-compiler-cache", "--no-verify").built == {"one"}
+    assert (on_core.dist / "lib/libone.so").read_bytes() == added
+    on_core.run("verify", "one")
+    shutil.rmtree(on_core.dist)
