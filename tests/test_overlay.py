@@ -67,7 +67,8 @@ def test_pin_moves_a_git_source_and_keeps_comments(stack):
     write(source / "data.txt", "tagged\n")
     second = commit(source)
     git(source, "tag", "-a", "v2.1", "-m", "release")
-    text = '\ufeffformat = 1\r\nversion = "1"\r\n[components.one]  # ours\r\nsource = {{ git = "../src/one", commit = "{}" }}  # why\r\n'
+    text = '\ufeffformat = 1\r\nversion = "1"\r\n[components.one]  # ours\r\n'
+    text += 'source = {{ git = "../src/one", commit = "{}" }}  # why\r\n'
     write(stack.manifest, text.format(first))
     stack.run("pin", "one", "v2.1")
     assert stack.manifest.read_bytes().decode() == text.format(second) + 'version = "2.1"\r\n'

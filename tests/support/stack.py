@@ -123,7 +123,8 @@ class Stack:
 
     def add_gpu(self, name, targets="${GPU_TARGETS}", gpu=None, **recipe):
         cmake = f"""
-            execute_process(COMMAND python3 "${{CMAKE_SOURCE_DIR}}/bundle.py" "${{CMAKE_BINARY_DIR}}/{name}.co" {targets})
+            execute_process(COMMAND python3 "${{CMAKE_SOURCE_DIR}}/bundle.py" {name}.co {targets}
+                            WORKING_DIRECTORY "${{CMAKE_BINARY_DIR}}")
             install(FILES "${{CMAKE_BINARY_DIR}}/{name}.co" DESTINATION lib)
         """
         gpu = {"variable": "GPU_TARGETS", **(gpu or {})}
