@@ -71,6 +71,8 @@ def python_packages(step: Step) -> dict[str, metadata.Distribution]:
 def copy_python_packages(step: Step, folder: Path) -> None:
     for distribution in python_packages(step).values():
         for file in distribution.files or ():
-            if ".." not in file.parts and "__pycache__" not in file.parts:
+            installed = str(distribution.locate_file(file))
+            # A package that an old pip installed by setup.py lists its source archive, some of which is not installed.
+            if ".." not in file.parts and "__pycache__" not in file.parts and os.path.isfile(installed):
                 (folder / file).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(str(distribution.locate_file(file)), folder / file)
+                shutil.copyfile(installed, folder / file)

@@ -47,7 +47,11 @@ def matching(tree: Tree, pattern: str) -> list[str]:
 
 def altered_files(folder: Path, stack: dict[str, Any], paths: Collection[str]) -> list[str]:
     digests = stack["sha256"]
-    return [path for path in sorted(paths) if path in digests and (folder / path).is_file() and digest_file(folder / path) != digests[path]]
+    return [
+        path
+        for path in sorted(paths)
+        if path in digests and (folder / path).is_file() and digest_file(folder / path) != digests[path]
+    ]
 
 
 class Audit:
@@ -56,7 +60,9 @@ class Audit:
         self._folder = folder
         self._tree = survey(folder)
         self._owners: dict[str, str] = stack["files"]
-        self._components = {name: each for name, each in stack["components"].items() if components is None or name in components}
+        self._components = {
+            name: each for name, each in stack["components"].items() if components is None or name in components
+        }
         self._everything = components is None
         self.paths = [path for path in self._tree if self._everything or self._owners.get(path) in self._components]
         self.dynamic_files: list[str] = []
@@ -114,6 +120,10 @@ class Audit:
 
 
 def _compare(subject: str, found: set[str], expected: set[str]) -> Iterator[str]:
-    faults = [f"{kind} {', '.join(sorted(names))}" for kind, names in (("missing", expected - found), ("extra", found - expected)) if names]
+    faults = [
+        f"{kind} {', '.join(sorted(names))}"
+        for kind, names in (("missing", expected - found), ("extra", found - expected))
+        if names
+    ]
     if faults:
         yield f"{subject} for the wrong targets: {'; '.join(faults)}"

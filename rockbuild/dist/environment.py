@@ -12,7 +12,9 @@ from rockbuild.model.toolchains import read_data
 def tree_variables(tree: Path, present: Mapping[str, str]) -> dict[str, str]:
     """Applying them twice gives the same as applying them once."""
     if not tree.is_dir():
-        raise RockbuildError("no-tree", f"there is no tree at {tree}", hint="run `rockbuild build`, or check --build-dir")
+        raise RockbuildError(
+            "no-tree", f"there is no tree at {tree}", hint="run `rockbuild build`, or check --build-dir"
+        )
     if os.pathsep in str(tree):
         raise RockbuildError("bad-path", f"{tree} has a colon in it, so it cannot be on PATH", hint="move the tree")
     data = read_data("environment.toml")

@@ -41,7 +41,9 @@ def smoke_folder(release: Release, component: str, name: str) -> Path:
     return script.parent
 
 
-def run_smoke_program(context: Context, tree: Path, component: str, name: str, targets: Sequence[str]) -> Problem | None:
+def run_smoke_program(
+    context: Context, tree: Path, component: str, name: str, targets: Sequence[str]
+) -> Problem | None:
     folder = smoke_folder(context.project.release, component, name)
     failure = _run(context, tree, f"smoke-{name}", '. "$SMOKE/run.sh"', {"smoke": folder}, targets=targets)
     return failure and Problem(component, f"the smoke program {name} failed", *failure)
@@ -67,7 +69,9 @@ def _run(
     lease = Lease(name, priority=0.0, job_memory=_SMOKE_MEMORY, width=1)
     with context.store.scratch() as scratch:
         work = empty_folder(scratch / "build")
-        (work / "files").write_text("".join(f"{path}\n" for path in files if "\n" not in path), errors="surrogateescape")
+        (work / "files").write_text(
+            "".join(f"{path}\n" for path in files if "\n" not in path), errors="surrogateescape"
+        )
         room = make_room(
             context.settings,
             context.roots,

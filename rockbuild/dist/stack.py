@@ -57,7 +57,12 @@ def _pin(source: Source, lock: Lock) -> Description:
 
 
 def stack_files(
-    store: Store, project: Project, mode: str, components: Mapping[str, Description], tree: Tree, owners: Mapping[str, str]
+    store: Store,
+    project: Project,
+    mode: str,
+    components: Mapping[str, Description],
+    tree: Tree,
+    owners: Mapping[str, str],
 ) -> Tree:
     """The files that rockbuild itself adds to a tree."""
     added: Tree = {}
@@ -92,5 +97,7 @@ def parse_stack(data: bytes, origin: object) -> dict[str, Any]:
 def read_stack(folder: Path) -> dict[str, Any]:
     if not (folder / STACK_PATH).is_file():
         hint = "run `rockbuild build` first, or name the folder that was built with --build-dir"
-        raise RockbuildError("no-tree", f"{folder} is not a tree that rockbuild made: it has no {STACK_PATH}", hint=hint)
+        raise RockbuildError(
+            "no-tree", f"{folder} is not a tree that rockbuild made: it has no {STACK_PATH}", hint=hint
+        )
     return parse_stack((folder / STACK_PATH).read_bytes(), folder)

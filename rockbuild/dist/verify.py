@@ -23,10 +23,14 @@ class Verdict:
     rotten: list[str]  # paths whose stored files were damaged too, and have been removed from the cache
 
     def summary(self) -> str:
-        return f"{self.files} paths audited" + (f"; smoke programs passed: {', '.join(self.smoke)}" if self.smoke else "")
+        return f"{self.files} paths audited" + (
+            f"; smoke programs passed: {', '.join(self.smoke)}" if self.smoke else ""
+        )
 
     def errors(self) -> list[RockbuildError]:
-        hint = "if the tree was edited, `rockbuild build` restores it; otherwise correct the recipe or patch the project"
+        hint = (
+            "if the tree was edited, `rockbuild build` restores it; otherwise correct the recipe or patch the project"
+        )
         more = [f"and {len(self.problems) - _PROBLEMS_SHOWN} more"] if len(self.problems) > _PROBLEMS_SHOWN else []
         shown = self.problems[:_PROBLEMS_SHOWN]
         return [
@@ -60,12 +64,18 @@ def verify_tree(
     rotten: list[str] = []
     with ThreadPoolExecutor(context.jobs + 1) as pool:
         try:
-            running = [pool.submit(run_smoke_program, context, folder, who, name, targets) for name, (who, targets) in smoke.items()]
+            running = [
+                pool.submit(run_smoke_program, context, folder, who, name, targets)
+                for name, (who, targets) in smoke.items()
+            ]
             audit = Audit(folder, stack, only)
             problems = list(audit.problems())
             for path in altered_files(folder, stack, audit.paths if unproven is None else unproven):
                 problems.append(Problem(stack["files"][path], f"{path} differs from what was built"))
-                for kind in ("file", "executable"):  # if the damage came from the cache, the next build must not reuse it
+                for kind in (
+                    "file",
+                    "executable",
+                ):  # if the damage came from the cache, the next build must not reuse it
                     rotten += [path] * context.store.evict_if_damaged(Entry(kind, stack["sha256"][path]))
             if run_programs and audit.dynamic_files and not problems:
                 running.append(pool.submit(load_files, context, folder, audit.dynamic_files))
