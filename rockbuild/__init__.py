@@ -13,6 +13,6 @@ from rockbuild.api import build, load, plan
 from rockbuild.engine.outcome import ComponentOutcome, Outcome
 from rockbuild.model.errors import RockbuildError, UsageError
 from rockbuild.model.settings import Settings
+from rockbuild.model.version import __version__ as __version__
 
-__version__ = "0.1.0"
 __all__ = ["ComponentOutcome", "Outcome", "RockbuildError", "Settings", "UsageError", "build", "load", "plan"]

@@ -58,12 +58,15 @@ class Bundler:
             path, soname = pending.popitem()
             elf = self._read(path, tree[path])
             floors.append(elf.glibc)
-            run_path = [_relative(entry, path) for entry in elf.run_path if is_relative(entry) or _in_prefix(entry)]
+            run_path = [moved for entry in elf.run_path if (moved := _relative(entry, path, self._step.prefix))]
             renamed = {}
             for name in elf.needed:
                 if name in build_root_spec().host_libraries or find_library(visible, path, run_path, name):
                     continue
                 folder = folders.get(name)
+                if folder is None and not self._step.bundles_libraries:
+                    run_path += host.unusual_folders_with(name, self._context.settings)
+                    continue
                 if folder is None:
                     folder, renamed[name] = f"{SYSDEPS}/lib", self._private_name(name)
                     if (bundled := f"{folder}/{renamed[name]}") not in tree:
@@ -144,12 +147,12 @@ class Bundler:
         return edited
 
 
-def _in_prefix(entry: str) -> bool:
-    return (entry + "/").startswith(PREFIX + "/")
-
-
-def _relative(entry: str, path: str) -> str:
-    return entry if is_relative(entry) else _origin_path(entry[len(PREFIX) + 1 :], path)
+def _relative(entry: str, path: str, prefix: str) -> str | None:
+    """A run path entry that moves with the tree, or None for one that leads out of it."""
+    for top in (prefix, PREFIX):
+        if (entry + "/").startswith(top + "/"):
+            return _origin_path(entry[len(top) + 1 :], path)
+    return entry if is_relative(entry) else None
 
 
 def _origin_path(folder: str, path: str) -> str:

@@ -19,7 +19,7 @@ _FOLDER_PLACEHOLDERS = ("prefix", "source", "build")
 def fill(value: str, step: Step, room: Room) -> str:
     """Replace our few placeholders. Any other braces, CMake's ${...} included, are the user's text."""
     known = {name: room.path(name) for name in _FOLDER_PLACEHOLDERS}
-    known |= {"install-prefix": PREFIX, "targets": ";".join(step.targets)}
+    known |= {"install-prefix": step.prefix, "targets": ";".join(step.targets)}
     return re.sub(r"(?<!\$)\{([a-z-]+)\}", lambda match: known.get(match[1], match[0]), value)
 
 
@@ -28,33 +28,33 @@ def configure_command(step: Step, room: Room, *, launcher: list[str], links: int
     project = posixpath.normpath(f"{room.path('source')}/{build.project_dir}")
     options = {name: fill(value, step, room) for name, value in step.options.items()}
     ours = {
-        "CMAKE_INSTALL_PREFIX": posixpath.normpath(f"{PREFIX}/{build.install_dir}"),
+        "CMAKE_INSTALL_PREFIX": posixpath.normpath(f"{step.prefix}/{build.install_dir}"),
         "CMAKE_PROJECT_TOP_LEVEL_INCLUDES": f"{room.path('tools')}/provider.cmake",
         "CMAKE_JOB_POOLS": f"rockbuild_link={links}",
         "CMAKE_JOB_POOL_LINK": "rockbuild_link",
         **{f"CMAKE_{language}_COMPILER_LAUNCHER": ";".join(launcher) for language in LANGUAGES},
     }
     if not room.sandboxed:
-        ours["CMAKE_IGNORE_PREFIX_PATH"] = PREFIX
-        ours["CMAKE_PLATFORM_IMPLICIT_LINK_DIRECTORIES"] = ";".join(_library_folders(room))
+        if PREFIX not in options["CMAKE_PREFIX_PATH"].split(";"):  # as --system may ask
+            ours["CMAKE_IGNORE_PREFIX_PATH"] = PREFIX
+        ours["CMAKE_PLATFORM_IMPLICIT_LINK_DIRECTORIES"] = ";".join(_library_folders(step, room))
     # A recipe's own CMAKE_CXX_FLAGS is added to ours, not put in their place.
     for variable, flags in _flags(step, room).items():
         ours[variable] = " ".join([*(shlex.quote(fill(flag, step, room)) for flag in flags), options.pop(variable, "")])
-    if "CMAKE_PREFIX_PATH" in step.build.options:
-        options["CMAKE_PREFIX_PATH"] += ";" + fill(step.toolchain.options["CMAKE_PREFIX_PATH"], step, room)
     definitions = [f"-D{name}={_verbatim(value)}" for name, value in (ours | options).items()]
     return ["cmake", "-G", "Ninja", "--no-warn-unused-cli", "-S", project, "-B", room.path("build"), *definitions]
 
 
-def _library_folders(room: Room) -> list[str]:
-    return [f"{room.path('prefix')}/{folder}" for folder in read_data("toolchains.toml")["common"]["library-folders"]]
+def _library_folders(step: Step, room: Room) -> list[str]:
+    folders = dict.fromkeys([step.libdir, *read_data("toolchains.toml")["common"]["library-folders"]])
+    return [f"{room.path('prefix')}/{folder}" for folder in folders]
 
 
-def library_environment(room: Room) -> dict[str, str]:
+def library_environment(step: Step, room: Room) -> dict[str, str]:
     """On the host, dependencies are found by these, since a build folder in a run path would change the bytes."""
-    return (
-        {} if room.sandboxed else dict.fromkeys(("LIBRARY_PATH", "LD_LIBRARY_PATH"), ":".join(_library_folders(room)))
-    )
+    if room.sandboxed:
+        return {}
+    return dict.fromkeys(("LIBRARY_PATH", "LD_LIBRARY_PATH"), ":".join(_library_folders(step, room)))
 
 
 def _verbatim(value: str) -> str:
@@ -71,16 +71,17 @@ def _flags(step: Step, room: Room) -> dict[str, list[str]]:
     if step.checkout:
         common.append(f"-fdebug-prefix-map={room.path('source')}={step.checkout}")
     host = [*build.host_flags, *(["-g"] if step.debug_info else [])]
-    link = [*step.toolchain.link_flags, *build.link_flags]
+    link = [*step.host_flags.get("link", ()), *step.toolchain.link_flags, *build.link_flags]
     if build.asan:
         host += ["-fsanitize=address", "-fno-omit-frame-pointer"]
         link += ["-fsanitize=address", *step.toolchain.asan_link_flags]
     if build.device_flags and not step.toolchain.offload:
         message = f'{step.name} has device-flags, but its toolchain "{build.toolchain}" compiles no device code'
         raise UsageError("bad-value", message, hint='use flags, or toolchain = "hip"')
-    offloaded = [word for flag in host for word in ("-Xarch_host", flag)]
+    c, cxx = ([*step.host_flags.get(language, ()), *host] for language in ("C", "CXX"))
+    offloaded = [word for flag in cxx for word in ("-Xarch_host", flag)]
     offloaded += [word for flag in build.device_flags for word in ("-Xarch_device", flag)]
-    per_language = {"C": host, "CXX": offloaded if step.toolchain.offload else host, "HIP": offloaded}
+    per_language = {"C": c, "CXX": offloaded if step.toolchain.offload else cxx, "HIP": offloaded}
     return {
         **{f"CMAKE_{language}_FLAGS": common + flags for language, flags in per_language.items()},
         **{f"CMAKE_{kind}_LINKER_FLAGS": link for kind in ("EXE", "SHARED", "MODULE")},

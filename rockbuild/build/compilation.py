@@ -22,8 +22,9 @@ from rockbuild.model.digests import digest_json
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.events import Notice, Phase, Progress
 from rockbuild.model.processes import Exit
+from rockbuild.model.toolchains import tree_homes
 from rockbuild.plan.keys import Document
-from rockbuild.plan.steps import PREFIX, Step, root_packages
+from rockbuild.plan.steps import Step, root_packages
 from rockbuild.store.files import empty_folder
 from rockbuild.store.folders import scan
 from rockbuild.store.tree import FOLDER, Tree, subtree
@@ -55,6 +56,7 @@ class Compilation:
         self._step = step = inputs.step
         self._usage = usage
         self._log = log
+        self._mounted = inputs.mounted
         self._dependencies: Mapping[str, str] = inputs.document["dependencies"]
         self.workspace = Workspace(context.store, step, folder or context.settings.work_folders(step.name)[0])
         usage.resumed = self.workspace.prepare(
@@ -86,7 +88,10 @@ class Compilation:
                 "PYTHONPATH": f"{room.path('tools')}/python",
                 "NINJA_STATUS": "[%f/%t] ",
                 "ROCKBUILD_UNDECLARED_PACKAGES": ";".join(undeclared),
-                **cmake.library_environment(room),
+                "SOURCE_DATE_EPOCH": str(step.epoch),
+                **cmake.library_environment(step, room),
+                # A compiler of the system's has no configuration file that leads it to our tree.
+                **(tree_homes(room.path("prefix")) if context.settings.system else {}),
                 **{name: cmake.fill(value, step, room) for name, value in step.build.environment.items()},
             }
         )
@@ -156,13 +161,13 @@ class Compilation:
             for command in debuginfo.split_commands(self.room):
                 self._require("split its debug information", command, lease)
         staged = scan(self._context.store, self.workspace.install)
-        inside = PREFIX.lstrip("/")
+        inside = self._step.prefix.lstrip("/")
         stray = [path for path, entry in staged.items() if entry != FOLDER and not path.startswith(inside + "/")]
         if stray:
             hint = "set the option that places it, or patch the project to install below CMAKE_INSTALL_PREFIX"
             message = f"{self._step.name} installs /{min(stray)}, which is outside the prefix"
             raise RockbuildError("audit", message, hint=hint)
-        return relocated(self._context.store, self._step, self.room, subtree(staged, inside))
+        return relocated(self._context.store, self._step, self.room, subtree(staged, inside), self._mounted)
 
     def test(self, lease: Lease, arguments: Sequence[str]) -> ctest.Suite:
         self._enter("test")

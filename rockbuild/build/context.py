@@ -21,12 +21,14 @@ from rockbuild.store.store import Store
 
 
 class Context:
-    def __init__(self, project: Project, listener: Listener, supervisor: Supervisor) -> None:
+    def __init__(
+        self, project: Project, listener: Listener, supervisor: Supervisor, store: Store | None = None
+    ) -> None:
         self.project = project
         self.settings = settings = project.settings
         self.listener = listener
         self.supervisor = supervisor
-        self.store = Store(settings.cache_dir)
+        self.store = store or Store(settings.cache_dir)
         self.history = History(self.store)
         machine = Machine()
         self.jobs = settings.jobs or machine.cores()
@@ -54,7 +56,7 @@ class Context:
 
     @cached_property
     def host_fingerprint(self) -> str:
-        return host.fingerprint(self.settings.host_path)
+        return host.fingerprint(self.settings)
 
     def system_digest(self, packages: tuple[str, ...]) -> str:
         """Stands for the compilers, headers and libraries that a step with these system packages gets."""

@@ -7,6 +7,7 @@ import shutil
 import stat
 from collections.abc import Iterator
 
+from rockbuild.model.settings import Settings
 from rockbuild.model.toolchains import read_data
 from rockbuild.store.signatures import walk
 
@@ -20,11 +21,32 @@ def include_folders() -> list[str]:
     return [folder for folder in read_data("host-tools.toml")["include-folders"] if os.path.isdir(folder)]
 
 
-def _host_files(search_path: str) -> Iterator[tuple[str, os.stat_result]]:
+def unusual_folders_with(library: str, settings: Settings) -> list[str]:
+    """The folder of a --system component that has the library, unless the loader finds that file by itself."""
+    folders = [
+        f"{prefix}/{inner}" for prefix in settings.system.values() for inner in (settings.libdir, "lib", "lib64")
+    ]
+    own = next((folder for folder in folders if os.path.exists(f"{folder}/{library}")), None)
+    usual = {os.path.realpath(f"{folder}/{library}") for folder in library_folders()}
+    return [own] if own and os.path.realpath(f"{own}/{library}") not in usual else []
+
+
+def _system_component_folders(settings: Settings) -> list[str]:
+    """All of a prefix of their own. Of a shared one, headers and libraries count anyway, which leaves CMake's files."""
+    shared = read_data("host-tools.toml")["shared-prefixes"]
+    return [
+        folder
+        for prefix in sorted(set(settings.system.values()))
+        for pattern in (("*/cmake", "*/*/cmake") if prefix in shared else (".",))
+        for folder in glob.glob(f"{glob.escape(prefix)}/{pattern}/")
+    ]
+
+
+def _host_files(settings: Settings) -> Iterator[tuple[str, os.stat_result]]:
     data = read_data("host-tools.toml")
     prefixes = {"/usr"}
     for name in data["fingerprint-programs"]:
-        if found := shutil.which(name, path=search_path):
+        if found := shutil.which(name, path=settings.host_path):
             program = os.path.realpath(found)
             prefixes.add(os.path.dirname(os.path.dirname(program)))
             yield program, os.stat(program)
@@ -37,11 +59,17 @@ def _host_files(search_path: str) -> Iterator[tuple[str, os.stat_result]]:
         yield from ((entry.path, entry.stat(follow_symlinks=False)) for entry in os.scandir(folder))
 
 
-def fingerprint(search_path: str) -> str:
+def fingerprint(settings: Settings) -> str:
     """From names, sizes and times: hashing the gigabytes themselves would cost more than most builds save."""
     lines = sorted(
         f"{path} {status.st_size} {status.st_mtime_ns}"
-        for path, status in _host_files(search_path)
+        for path, status in _host_files(settings)
         if not stat.S_ISDIR(status.st_mode)
+    )
+    # A reproducible package gives all its files one time, so here only the change time tells two versions apart.
+    lines += sorted(
+        f"{folder}/{path} {status.st_ctime_ns}"
+        for folder in _system_component_folders(settings)
+        for path, status in walk(folder, unreadable_ok=True)
     )
     return hashlib.sha256(os.fsencode("\n".join(lines))).hexdigest()

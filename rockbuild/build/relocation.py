@@ -3,24 +3,32 @@
 import os
 import posixpath
 import re
+from functools import partial
 
 from rockbuild.build.room import Room
 from rockbuild.model.errors import RockbuildError
 from rockbuild.plan.steps import PREFIX, Step
 from rockbuild.store.store import Store
-from rockbuild.store.tree import Tree, with_relative_links
+from rockbuild.store.tree import Tree, folders_of, with_relative_links
 
 _OWN_FOLDER = {".pc": "${pcfiledir}", ".cmake": "${CMAKE_CURRENT_LIST_DIR}"}
 _PATH_END = rb"(?![\w.+-])"
 
 
-def relocated(store: Store, step: Step, room: Room, installed: Tree) -> Tree:
-    prefixes = [f"{room.path('install')}{PREFIX}", room.path("prefix"), PREFIX]
+def relocated(store: Store, step: Step, room: Room, installed: Tree, mounted: Tree) -> Tree:
+    prefixes = [f"{room.path('install')}{step.prefix}", room.path("prefix"), step.prefix]
     tree = installed
     for prefix in prefixes:
         tree = with_relative_links(tree, prefix)
-    in_prefix = re.compile(rb"(?:(?<=-[IL])|(?<![\w./}-]))(?:%s)%s" % (_any_of(prefixes), _PATH_END))
+    in_prefix = re.compile(rb"(?:(?<=-[IL])|(?<![\w./}-]))(%s)%s(?=/([\w./+-]*)|)" % (_any_of(prefixes), _PATH_END))
     in_workspace = re.compile(rb"(?:%s)%s" % (_any_of([room.path("source"), room.path("build")]), _PATH_END))
+    ours = installed.keys() | mounted.keys()
+    ours |= folders_of(ours) | {"."}
+
+    def moved(top: bytes, match: re.Match[bytes]) -> bytes:
+        """Under a prefix such as /usr, a path may as well be the system's, and then it stays."""
+        shared = step.prefix != PREFIX and os.fsdecode(match[1]) == step.prefix
+        return match[0] if shared and posixpath.normpath(os.fsdecode(match[2] or b".")) not in ours else top
 
     for path, entry in tree.items():
         own_folder = _OWN_FOLDER.get(posixpath.splitext(path)[1])
@@ -31,7 +39,7 @@ def relocated(store: Store, step: Step, room: Room, installed: Tree) -> Tree:
         for number, line in enumerate(lines):
             if line.lstrip().startswith(b"#"):
                 continue
-            lines[number] = in_prefix.sub(top, line)
+            lines[number] = in_prefix.sub(partial(moved, top), line)
             if in_workspace.search(line):
                 raise RockbuildError(
                     "audit",

@@ -10,8 +10,7 @@ from pathlib import Path
 from rockbuild.build.buildroot import BuildRoots
 from rockbuild.build.namespaces import ISOLATION
 from rockbuild.build.tools import BuildTools
-from rockbuild.model.settings import Settings
-from rockbuild.plan.keys import EPOCH
+from rockbuild.model.settings import DEFAULT_EPOCH, Settings
 from rockbuild.plan.steps import PREFIX
 from rockbuild.store.files import empty_folder
 
@@ -98,7 +97,7 @@ def make_room(
             "TMPDIR": room.path("tmp"),
             "LC_ALL": "C.UTF-8",
             "TZ": "UTC",
-            "SOURCE_DATE_EPOCH": str(EPOCH),
+            "SOURCE_DATE_EPOCH": str(DEFAULT_EPOCH),
             "PYTHONHASHSEED": "0",
             "PYTHONDONTWRITEBYTECODE": "1",
             "PIP_NO_INDEX": "1",

@@ -92,6 +92,8 @@ def run_step(context: Context, inputs: Inputs, usage: Usage, priority: float) ->
 
 
 def _with_recipe_edits(context: Context, step: Step, installed: Tree) -> Tree:
+    if step.system:
+        return installed
     install = step.recipe.install
     tree = without(installed, install.remove)
     for path, file in step.added_files.items():

@@ -23,7 +23,7 @@ def common_options() -> list[click.Option]:
     return [
         _value("--targets", metavar="LIST", multiple=True, shell_complete=completion.targets,
                help='GPU targets, families, product names or "native".'),
-        _value("--manifest", metavar="NAME|FILE", type=path, help="The release to build."),
+        _value("--manifest", metavar="NAME|FILE", type=path, help="The release or lock to build."),
         _value("--profile", metavar="NAME", shell_complete=completion.profiles, help="A set of its components."),
         _value("--set", "overrides", metavar="COMPONENT.OPTION=VALUE", multiple=True,
                help="Set a CMake variable, or build.KEY of a recipe."),
@@ -45,8 +45,17 @@ def common_options() -> list[click.Option]:
         _value("--host-path", metavar="PATH", help="Where --host looks for programs."),
         _switch("--install-tools", help="As root, install what the host lacks."),
         _switch("--host-cmake/--pinned-cmake", help="With --host, use the host's cmake and ninja."),
+        _value("--system", metavar="COMPONENT[=PREFIX]", multiple=True, shell_complete=completion.components,
+               help="With --host, take a component from the system."),
+        _value("--no-system", metavar="COMPONENT", multiple=True, shell_complete=completion.components,
+               help="Forget an earlier --system."),
+        _switch("--bundle-libraries/--system-libraries", help="With --host, copy system libraries in, or not."),
+        _value("--prefix", metavar="DIR", help="Where the tree is to be installed."),
+        _value("--libdir", metavar="DIR", help="The folder of libraries within the prefix; lib by default."),
+        _switch("--env-flags/--no-env-flags", help="Apply CPPFLAGS, CFLAGS, CXXFLAGS and LDFLAGS to host code."),
         _switch("--compiler-cache/--no-compiler-cache", help="Use ccache and the device-code cache."),
         _switch("--offline/--online", help="Download nothing."),
+        _value("--bundle", metavar="FILE", type=path, help="Build from this bundle; with `fetch`, write it."),
         _value("--mirror", "mirrors", metavar="URL|DIR", multiple=True, help="Try this place first for downloads."),
         _value("--snapshot-url", metavar="URL", help='Debian\'s snapshot service, tried last; "" for none.'),
         _switch("-k", "--keep-going", help="After a failure, build all that does not need it."),
@@ -95,4 +104,11 @@ component_argument = click.argument("component", shell_complete=completion.compo
 components_argument = click.argument(
     "components", nargs=-1, metavar="[COMPONENT]...", shell_complete=completion.components
 )
+compression_option = click.option(
+    "--compression", type=click.Choice(["zstd", "xz", "gzip"]), default="zstd", help="Of tarballs; zstd by default."
+)
+allow_develop_option = click.option(
+    "--allow-develop", is_flag=True, help="Accept a tree with developed, out-of-date or borrowed components."
+)
+split_option = click.option("--split", is_flag=True, help="Make a target-neutral tarball and one of the rest.")
 dependents_option = click.option("--dependents", is_flag=True, help="Also build what is built on the named components.")

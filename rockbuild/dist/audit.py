@@ -64,6 +64,9 @@ class Audit:
             name: each for name, each in stack["components"].items() if components is None or name in components
         }
         self._everything = components is None
+        self._libdir: str = stack["libdir"]
+        self._self_contained: bool = stack["bundles-libraries"]
+        self._system = {name: each["system"] for name, each in stack["components"].items() if each["system"]}
         self.paths = [path for path in self._tree if self._everything or self._owners.get(path) in self._components]
         self.dynamic_files: list[str] = []
 
@@ -80,7 +83,10 @@ class Audit:
 
     def _link(self, path: str) -> Iterator[str]:
         found, target = resolve(self._tree, path), self._tree[path].content
-        if found is None:
+        if self._owners.get(path) in self._system:
+            if not (self._folder / path).exists():
+                yield f"the link {path} -> {target} leads to nothing on this system"
+        elif found is None:
             yield f"the link {path} -> {target} leaves the tree, or leads in a circle"
         elif found and found not in self._tree:
             yield f"the link {path} -> {target} dangles"
@@ -96,13 +102,19 @@ class Audit:
         if elf.needed:
             self.dynamic_files.append(path)
         for entry in elf.run_path:
-            if not is_relative(entry):
+            if not is_relative(entry) and not any(Path(entry).is_relative_to(each) for each in self._system.values()):
                 yield f'{path} has the run path "{entry}", which does not move with the tree'
-        for name in elf.needed:
+        for name in elf.needed if self._self_contained else ():  # otherwise only the loader can tell
             if name not in build_root_spec().host_libraries and not find_library(self._tree, path, elf.run_path, name):
                 yield f"{path} needs {name}, which it cannot find in the tree"
 
+    def _in_libdir(self, pattern: str) -> str:
+        """Recipes say lib/. With --libdir most of that moves, but not what a project puts in lib/ regardless."""
+        moved = self._libdir + pattern.removeprefix("lib")
+        return moved if pattern.startswith("lib/") and matching(self._tree, moved.replace("{target}", "*")) else pattern
+
     def _declared(self, check: dict[str, list[str]], targets: list[str]) -> Iterator[str]:
+        check = {key: [self._in_libdir(pattern) for pattern in patterns] for key, patterns in check.items()}
         for pattern in dict.fromkeys(check["files"] + check["device-code"]):
             if not matching(self._tree, pattern) and pattern not in self._owners:
                 yield f"{pattern} is declared in [check], but was not installed"

@@ -5,8 +5,9 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
+from rockbuild.dist.stack import STACK_PATH, read_stack
 from rockbuild.model.errors import RockbuildError
-from rockbuild.model.toolchains import read_data
+from rockbuild.model.toolchains import read_data, tree_homes
 
 
 def tree_variables(tree: Path, present: Mapping[str, str]) -> dict[str, str]:
@@ -17,13 +18,21 @@ def tree_variables(tree: Path, present: Mapping[str, str]) -> dict[str, str]:
         )
     if os.pathsep in str(tree):
         raise RockbuildError("bad-path", f"{tree} has a colon in it, so it cannot be on PATH", hint="move the tree")
-    data = read_data("environment.toml")
-    variables = {name: str(tree / inner) for name, inner in data["set"].items()}
-    for name, folders in data["prepend"].items():
-        ours = [str(tree / inner) for inner in folders]
+    libdir = read_stack(tree)["libdir"] if (tree / STACK_PATH).exists() else "lib"
+    variables = tree_homes(str(tree))
+    for name, ours in search_paths(str(tree), libdir).items():
         others = [entry for entry in present.get(name, "").split(os.pathsep) if entry and entry not in ours]
         variables[name] = os.pathsep.join(ours + others)
     return variables
+
+
+def search_paths(tree: str, libdir: str) -> dict[str, list[str]]:
+    """The folders that go in front of each path variable."""
+    data = read_data("environment.toml")
+    paths = {name: list(folders) for name, folders in data["prepend"].items()}
+    for name, folders in data["other-libdir"].items() if libdir != "lib" else ():
+        paths[name] = [f"{libdir}/{inner}" for inner in folders] + paths.get(name, [])
+    return {name: [os.path.normpath(f"{tree}/{inner}") for inner in folders] for name, folders in paths.items()}
 
 
 def shell_lines(variables: Mapping[str, str], shell: str) -> list[str]:

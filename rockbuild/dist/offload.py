@@ -3,7 +3,6 @@
 import mmap
 import re
 import struct
-import sys
 import zlib
 from collections import Counter
 from collections.abc import Iterator
@@ -12,10 +11,7 @@ from pathlib import Path
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from rockbuild.model.zstd import zstd
 
 _PLAIN = b"__CLANG_OFFLOAD_BUNDLE__"
 _MAGIC = re.compile(re.escape(_PLAIN) + rb"|CCOB[\x01-\x03]\x00[\x00\x01]\x00")

@@ -9,6 +9,7 @@ from rockbuild.build.elf import newest
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.lock import Lock
 from rockbuild.model.schema import Source
+from rockbuild.model.settings import DEFAULT_EPOCH
 from rockbuild.plan.plan import Project
 from rockbuild.plan.steps import Step
 from rockbuild.sources.http import without_credentials
@@ -19,6 +20,8 @@ STACK_FORMAT = 1
 STACK_PATH = "share/rockbuild/stack.json"
 VERSION_PATH = ".info/version"
 
+_REQUIRED = {"components", "files", "sha256", "targets", "version", "epoch", "prefix", "libdir", "bundles-libraries"}
+
 Description = dict[str, Any]
 
 
@@ -27,6 +30,7 @@ def describe(project: Project, step: Step, result: Result) -> Description:
     recipe = step.recipe
     return {
         "version": step.component.pin.version,
+        "summary": recipe.summary,
         "license": recipe.license,
         "key": result.key,
         "output": result.tree,
@@ -34,6 +38,7 @@ def describe(project: Project, step: Step, result: Result) -> Description:
         "targets": list(step.targets),
         "depends": [name for name in project.graph.needs(step.name) if project.graph.is_runtime(step.name, name)],
         "prebuilt": step.prebuilt,
+        "system": step.system,
         "source": [] if step.checkout else [_pin(source, project.lock) for source in step.sources],
         "source-digest": result.document["source"],
         "patches": [{"name": patch.name, "sha256": patch.digest} for patch in step.patches],
@@ -65,6 +70,7 @@ def stack_files(
     owners: Mapping[str, str],
 ) -> Tree:
     """The files that rockbuild itself adds to a tree."""
+    settings = project.settings
     added: Tree = {}
     if VERSION_PATH not in tree:
         added[VERSION_PATH] = store.add_bytes(f"{project.release.version}\n".encode())
@@ -74,7 +80,11 @@ def stack_files(
         "version": project.release.version,
         "targets": list(project.targets),
         "mode": mode,
-        "against": project.settings.against is not None,
+        "epoch": DEFAULT_EPOCH if settings.epoch is None else settings.epoch,
+        "prefix": settings.prefix,
+        "libdir": settings.libdir,
+        "bundles-libraries": settings.bundle_libraries and not settings.system,
+        "against": settings.against is not None,
         "glibc": newest(each["glibc"] for each in components.values()),
         "components": components,
         "files": owners,
@@ -87,7 +97,7 @@ def parse_stack(data: bytes, origin: object) -> dict[str, Any]:
     hint = "build the tree again, or use a newer rockbuild if one made it"
     try:
         stack: dict[str, Any] = json.loads(data)
-        if stack["format"] == STACK_FORMAT and {"components", "files", "sha256", "targets"} <= stack.keys():
+        if stack["format"] == STACK_FORMAT and stack.keys() >= _REQUIRED:
             return stack
     except (ValueError, KeyError, TypeError):
         pass

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rockbuild.build.context import Context
 from rockbuild.dist.audit import Audit, Problem, altered_files
-from rockbuild.dist.smoke import load_files, run_smoke_program
+from rockbuild.dist.smoke import Smoke
 from rockbuild.dist.stack import read_stack
 from rockbuild.model.errors import RockbuildError
 from rockbuild.store.tree import Entry
@@ -55,8 +55,9 @@ def verify_tree(
 ) -> Verdict:
     """Check the components in `only`, or all. With `unproven`, other paths are known to have the right bytes."""
     stack = read_stack(folder)
-    smoke = {
-        name: (component, each["targets"] or stack["targets"])
+    smoke = Smoke(context, folder, stack)
+    programs = {
+        name: component
         for component, each in stack["components"].items()
         for name in each["check"]["smoke"]
         if run_programs and (only is None or component in only)
@@ -64,23 +65,18 @@ def verify_tree(
     rotten: list[str] = []
     with ThreadPoolExecutor(context.jobs + 1) as pool:
         try:
-            running = [
-                pool.submit(run_smoke_program, context, folder, who, name, targets)
-                for name, (who, targets) in smoke.items()
-            ]
+            running = [pool.submit(smoke.run_program, component, name) for name, component in programs.items()]
             audit = Audit(folder, stack, only)
             problems = list(audit.problems())
             for path in altered_files(folder, stack, audit.paths if unproven is None else unproven):
                 problems.append(Problem(stack["files"][path], f"{path} differs from what was built"))
-                for kind in (
-                    "file",
-                    "executable",
-                ):  # if the damage came from the cache, the next build must not reuse it
+                # If the damage came from the cache, the next build must not reuse it.
+                for kind in ("file", "executable"):
                     rotten += [path] * context.store.evict_if_damaged(Entry(kind, stack["sha256"][path]))
             if run_programs and audit.dynamic_files and not problems:
-                running.append(pool.submit(load_files, context, folder, audit.dynamic_files))
+                running.append(pool.submit(smoke.load_files, audit.dynamic_files))
             problems += [problem for future in running if (problem := future.result())]
         except BaseException:
             context.supervisor.cancel()
             raise
-    return Verdict(problems, len(audit.paths), list(smoke), rotten)
+    return Verdict(problems, len(audit.paths), list(programs), rotten)

@@ -7,12 +7,13 @@ from dataclasses import replace
 from rockbuild.build.context import Context
 from rockbuild.build.preflight import install_tools, preflight
 from rockbuild.dist.assemble import TreeRecord, assemble, check_ownership
-from rockbuild.dist.smoke import smoke_folder
+from rockbuild.dist.smoke import smoke_files
 from rockbuild.dist.verify import verify_tree
 from rockbuild.engine import config, runs, unchanged, watched
 from rockbuild.engine.against import Borrowed, borrow
 from rockbuild.engine.contents import choose_components, compose
 from rockbuild.engine.forecast import BORROWED, estimate, forecast, reason_to_build
+from rockbuild.engine.locks import lock_document, saved_lock_path
 from rockbuild.engine.outcome import ComponentOutcome, Outcome
 from rockbuild.engine.scheduler import Progress, Scheduler
 from rockbuild.engine.session import holding_build_folder, opened
@@ -20,6 +21,7 @@ from rockbuild.model.errors import RockbuildError, from_os_error
 from rockbuild.model.events import TREE, Finished, Listener, Notice, Phase, Planned
 from rockbuild.model.settings import Settings
 from rockbuild.plan.plan import Plan, Project, load_project, make_plan, profile_members
+from rockbuild.store.files import write_json
 
 _ATTEMPTS = 3
 
@@ -35,7 +37,7 @@ def plan_for(project: Project, names: Sequence[str], dependents: bool, listener:
         plan = make_plan(project, [*plan.named, *(name for name in above if name not in unsupported)])
     for name, step in plan.steps.items():
         for program in step.recipe.check.smoke:
-            smoke_folder(project.release, name, program)
+            smoke_files(project.release, name, program)
     for notice in plan.notices:
         listener(notice)
     return plan
@@ -96,7 +98,8 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
         pending = {name: step for name, step in planned.steps.items() if forecasts[name].result is None}
         preflight(context, list(pending.values()))
         unchanged.forget(settings)
-        config.remember(project.settings)
+        as_chosen = replace(project.settings, system=settings.system)
+        config.remember(as_chosen)
 
         expected = {name: context.history.seconds(step, context.jobs) for name, step in pending.items()}
         listener(Planned(expected, estimate(context, pending)))
@@ -116,7 +119,7 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
         if outcome.ok and record.verified and watched.can_be_watched(context):
             involved = project.graph.to_build({*planned.steps, *record.components} & project.release.components.keys())
             unchanged.leave_stamp(
-                project.settings,
+                as_chosen,
                 names,
                 dependents,
                 outcome,
@@ -145,6 +148,7 @@ def _update_tree(
     written = assemble(context.store, settings, compose(context, components, borrowed), record)
     outcome.out_of_date = [name for name, each in components.items() if each["out-of-date"]]
     record.components = components
+    write_json(saved_lock_path(settings), lock_document(context.project, components))
     try:
         if settings.verify and not record.verified:
             context.listener(Phase(TREE, "verify"))

@@ -1,114 +1,33 @@
 """Where settings come from: flags, ROCKBUILD_* variables, what the build folder remembers, and rockbuild.toml."""
 
 import os
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rockbuild.engine.values import BY_PUBLIC_NAME, PUBLIC_NAMES, read_value
 from rockbuild.model.errors import UsageError, suggest
 from rockbuild.model.settings import Settings, is_manifest_path
-from rockbuild.model.units import parse_size
 from rockbuild.store.files import read_json, write_json
 
 CONFIG_FORMAT = 1
 CONFIG_FILE = "rockbuild.toml"
-MAX_JOBS = 4096
 
 _REMEMBERED = (
     *("targets", "manifest", "profile", "host", "host_path", "host_cmake", "overrides", "from_source"),
     *("cache_dir", "with_tests", "debug_info", "against", "develop"),
+    *("system", "bundle_libraries", "prefix", "libdir", "env_flags", "bundle"),
 )
+_LOCKED = (
+    *("targets", "from_source", "with_tests", "debug_info", "host", "system", "bundle_libraries", "libdir", "prefix"),
+    *("host_flags", "epoch"),
+)
+_FLAG_VARIABLES = ("CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS")
 # These name things of one manifest, and are forgotten when the folder moves to another.
-_OF_THE_MANIFEST = ("profile", "overrides", "from_source", "develop")
+_OF_THE_MANIFEST = ("profile", "overrides", "from_source", "develop", "system", "bundle")
 
 Values = dict[str, Any]
-
-
-def _text(value: Any, folder: Path) -> str:
-    if not isinstance(value, str):
-        raise ValueError("expected text in quotes")
-    return value.strip()
-
-
-def _switch(value: Any, folder: Path) -> bool:
-    word = str(value).strip().lower()
-    if word not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
-        raise ValueError(f'"{value}" is neither true nor false')
-    return word in ("1", "true", "yes", "on")
-
-
-def _jobs(value: Any, folder: Path) -> int:
-    if not re.fullmatch(r"\s*[0-9]{1,9}\s*", str(value)) or not 1 <= int(value) <= MAX_JOBS:
-        raise ValueError(f'"{value}" is not a number of jobs from 1 to {MAX_JOBS}')
-    return int(value)
-
-
-def _path(value: Any, folder: Path) -> str:
-    if not _text(value, folder):
-        raise ValueError("the path is empty")
-    return os.path.abspath(folder / os.path.expanduser(str(value)))
-
-
-def _manifest(value: Any, folder: Path) -> str:
-    return _path(value, folder) if is_manifest_path(_text(value, folder)) else _text(value, folder)
-
-
-def _words(value: Any, folder: Path) -> tuple[str, ...]:
-    items = value if isinstance(value, list | tuple) else [value]
-    return tuple(word for item in items for word in re.split(r"[,\s]+", _text(item, folder)) if word)
-
-
-def _targets(value: Any, folder: Path) -> str:
-    return ",".join(_text(item, folder) for item in (value if isinstance(value, list | tuple) else [value]))
-
-
-def _mirrors(value: Any, folder: Path) -> tuple[str, ...]:
-    items = [_text(item, folder) for item in value] if isinstance(value, list | tuple) else _words(value, folder)
-    return tuple(item if "://" in item else Path(_path(item, folder)).as_uri() for item in items)
-
-
-def _overrides(value: Any, folder: Path) -> dict[str, str]:
-    if isinstance(value, dict):  # [set] with rocfft.OPTION = value, which TOML reads as nested tables
-        from rockbuild.model.fields import cmake_value
-
-        flat: dict[str, str] = {}
-        for name, inner in value.items():
-            nested = _overrides(inner, folder) if isinstance(inner, dict) else None
-            flat |= {name: str(cmake_value(inner))} if nested is None else {f"{name}.{k}": v for k, v in nested.items()}
-        return flat
-    pairs = [str(item).partition("=") for item in (value if isinstance(value, list | tuple) else [value])]
-    for name, equals, _ in pairs:
-        if not equals or "." not in name:
-            raise ValueError(f'"{name}" is not of the form COMPONENT.OPTION=VALUE')
-    return {name.strip(): setting for name, _, setting in pairs}
-
-
-_READERS: dict[str, Callable[[Any, Path], Any]] = {
-    **dict.fromkeys(("build_dir", "cache_dir", "against"), _path),
-    **dict.fromkeys(("profile", "host_path", "snapshot_url"), _text),
-    **dict.fromkeys(("host", "host_cmake", "require_sandbox", "with_tests", "debug_info", "gpu"), _switch),
-    **dict.fromkeys(("compiler_cache", "offline", "keep_going", "verify", "install_tools"), _switch),
-    "manifest": _manifest,
-    "targets": _targets,
-    "overrides": _overrides,
-    "from_source": _words,
-    "mirrors": _mirrors,
-    "jobs": _jobs,
-    "memory": lambda value, folder: parse_size(str(value)),
-}
-_PUBLIC_NAMES = {name: {"overrides": "set", "mirrors": "mirror"}.get(name, name).replace("_", "-") for name in _READERS}
-_BY_PUBLIC_NAME = {public: name for name, public in _PUBLIC_NAMES.items()} | {"mirrors": "mirrors"}
-
-
-def _read(name: str, value: Any, folder: Path, where: Callable[[], str]) -> Any:
-    try:
-        return _READERS[name](value, folder)
-    except ValueError as error:
-        raise UsageError(
-            "bad-setting", str(error), where=where(), hint="`rockbuild build --help` explains it"
-        ) from None
 
 
 def _from_file() -> Values:
@@ -120,22 +39,44 @@ def _from_file() -> Values:
     file = read_toml(path)
     values = {}
     for key, value in file.data.items():
-        name = _BY_PUBLIC_NAME.get(key.replace("_", "-"))
+        name = BY_PUBLIC_NAME.get(key.replace("_", "-"))
         if name:
-            values[name] = _read(name, value, path.parent, partial(file.where, key))
+            values[name] = read_value(name, value, path.parent, partial(file.where, key))
         elif (key, value) != ("format", CONFIG_FORMAT):
-            hint = suggest(key, _BY_PUBLIC_NAME, "the keys are the long options of `rockbuild build --help`")
+            hint = suggest(key, BY_PUBLIC_NAME, "the keys are the long options of `rockbuild build --help`")
             raise UsageError("unknown-key", f'unknown setting "{key}"', where=file.where(key), hint=hint)
     return values
 
 
 def _from_environment() -> Values:
     values = {}
-    for public, name in _BY_PUBLIC_NAME.items():
+    for public, name in BY_PUBLIC_NAME.items():
         variable = "ROCKBUILD_" + public.upper().replace("-", "_")
         if text := os.environ.get(variable):
-            values[name] = _read(name, text, Path.cwd(), partial(str, variable))
+            values[name] = read_value(name, text, Path.cwd(), partial(str, variable))
+    if text := os.environ.get("SOURCE_DATE_EPOCH"):
+        values["epoch"] = read_value("epoch", text, Path.cwd(), partial(str, "SOURCE_DATE_EPOCH"))
     return values
+
+
+def locked_settings(manifest: str) -> Values:
+    """What a lock or bundle was built with, by the names in Settings. Empty for any other manifest."""
+    if manifest.endswith(".toml") or not is_manifest_path(manifest) or not os.path.isfile(manifest):
+        return {}
+    from rockbuild.model.tomlfile import read_toml
+
+    file = read_toml(Path(manifest))
+    table = file.data.get("settings")
+    if not isinstance(table, dict):
+        return {}
+    values: Values = {"profile": "default", "prefix": None, "overrides": {}, "env_flags": False}
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        if name not in _LOCKED:
+            hint = suggest(name, _LOCKED, "a newer rockbuild may have written it")
+            raise UsageError("unknown-key", f'unknown setting "{key}"', where=file.where("settings", key), hint=hint)
+        values[name] = read_value(name, value, file.path.parent, partial(file.where, "settings", key))
+    return values | {"targets": values.get("targets") or None}
 
 
 def _plain(value: Any) -> Any:
@@ -144,13 +85,19 @@ def _plain(value: Any) -> Any:
 
 
 def resolve_settings(flags: Mapping[str, Any]) -> Settings:
-    """`flags` holds the options that were given, by their names in Settings, and may hold `unset` and `prebuilt`."""
+    """`flags` holds the options that were given, by their names in Settings, and may hold those that undo others."""
     given = _from_environment()
     for name, value in flags.items():
-        if name in _READERS:
-            read = _read(name, value, Path.cwd(), partial(str, f"--{_PUBLIC_NAMES[name]}"))
+        if name in PUBLIC_NAMES:
+            read = read_value(name, value, Path.cwd(), partial(str, f"--{PUBLIC_NAMES[name]}"))
             given[name] = given.get(name, {}) | read if name == "overrides" else read
     written = _from_file()
+    if "bundle" in given:
+        from rockbuild.model.bundle import require_bundle
+
+        require_bundle(Path(given["bundle"]))
+    if "bundle" in given and "manifest" not in written | given:
+        given["manifest"] = given["bundle"]
     build_dir = (written | given).get("build_dir", "build")
 
     state = read_json(config_path(Settings(build_dir=build_dir, cache_dir=Path())))
@@ -158,12 +105,18 @@ def resolve_settings(flags: Mapping[str, Any]) -> Settings:
         raise UsageError("newer-format", f"{build_dir} was made by a newer rockbuild", hint="use another --build-dir")
     # The folder's memory outranks rockbuild.toml, except where that file has been edited since.
     seen = state.get("file", {})
-    edited = {name for name in _READERS if _plain(written.get(name)) != seen.get(name)} if "file" in state else set()
+    edited = (
+        {name for name in PUBLIC_NAMES if _plain(written.get(name)) != seen.get(name)} if "file" in state else set()
+    )
     remembered = {name: value for name, value in state.get("settings", {}).items() if name not in edited}
     if (written | remembered | given).get("manifest") != state.get("settings", {}).get("manifest"):
         remembered = {name: value for name, value in remembered.items() if name not in _OF_THE_MANIFEST}
 
-    earlier = written | remembered
+    manifest = (written | remembered | given).get("manifest", "")
+    locked = locked_settings(manifest)
+    # Naming a lock asks for what it holds. After that, the folder's own changes to it last.
+    named = "manifest" in given or "manifest" not in remembered
+    earlier = written | remembered | locked if named else written | locked | remembered
     values = earlier | given
     # Changes accumulate, as they do in a CMake build folder.
     dropped = {name.casefold() for name in (*given.get("overrides", {}), *flags.get("unset", ()))}
@@ -173,6 +126,13 @@ def resolve_settings(flags: Mapping[str, Any]) -> Settings:
     values["from_source"] = tuple(
         name for name in from_source if name not in map(str.casefold, flags.get("prebuilt", ()))
     )
+    built_again = [name.casefold() for name in flags.get("no_system", ())]
+    system = earlier.get("system", {}) | given.get("system", {})
+    values["system"] = {name: prefix for name, prefix in system.items() if name.casefold() not in built_again}
+    if values.get("env_flags"):
+        values["host_flags"] = {name: os.environ[name] for name in _FLAG_VARIABLES if os.environ.get(name, "").strip()}
+    if "bundle" not in given and values.get("bundle") and not os.path.exists(values["bundle"]):
+        del values["bundle"]  # what it held is in the cache by now
     if flags.get("no_against"):
         values.pop("against", None)
     if given.get("require_sandbox") and "host" not in given:

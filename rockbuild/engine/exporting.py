@@ -11,9 +11,10 @@ from rockbuild.engine.overlay import editing_pin, own_root, set_list
 from rockbuild.engine.session import opened
 from rockbuild.model.errors import RockbuildError, UsageError
 from rockbuild.model.events import Listener, Notice
+from rockbuild.model.release import DataFile
 from rockbuild.model.settings import Settings
 from rockbuild.plan.plan import load_project
-from rockbuild.plan.steps import DataFile, Step
+from rockbuild.plan.steps import Step
 from rockbuild.sources.checkouts import Checkout, Commit
 from rockbuild.sources.git import GitFailed
 from rockbuild.sources.patches import apply_patches
@@ -85,6 +86,6 @@ def _named(
     files = []
     for slug, content in exported:
         names = (f"{step.name}/{number:04}-{slug}.patch" for number in numbers)
-        name = next(each for each in names if each in replaced or not context.project.release.find("patches", each))
+        name = next(each for each in names if each in replaced or not context.project.release.read(f"patches/{each}"))
         files.append(DataFile(name, root / "patches" / name, content))
     return files

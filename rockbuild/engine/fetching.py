@@ -28,10 +28,13 @@ def fetch(settings: Settings, names: Sequence[str], listener: Listener) -> Failu
 
 def fetch_step(context: Context, step: Step) -> None:
     patched_source(context, step)
+    context.roots.packages(packages_to_fetch(context, step))
+
+
+def packages_to_fetch(context: Context, step: Step) -> tuple[str, ...]:
     if context.sandboxed:
-        context.roots.packages([*root_packages(step), *build_root_spec().tools])
-    elif step.system_packages and not step.compiles:
-        context.roots.packages([*step.system_packages, *build_root_spec().tools])
+        return root_packages(step) + build_root_spec().tools
+    return step.system_packages + build_root_spec().tools if step.system_packages and not step.compiles else ()
 
 
 def pinned_step(project: Project, name: str) -> Step:

@@ -34,9 +34,10 @@ extends = {extends}
 def own_root(release: Release) -> Path:
     """The folder whose patches/ and toolchain/ belong with the manifest, which must be the user's to change."""
     folder = release.files[0].path.parent
-    if folder.is_relative_to(PACKAGE):
+    if folder.is_relative_to(PACKAGE) or release.files[0].has("files"):
         hint = "`rockbuild init` starts an overlay of your own in this folder"
-        raise UsageError("bundled-manifest", f"{release.name} is part of rockbuild's installation", hint=hint)
+        kind = "a lock" if release.files[0].has("files") else "part of rockbuild's installation"
+        raise UsageError("bundled-manifest", f"{release.name} is {kind}, and is not edited", hint=hint)
     beside = folder.name != "manifests" and not any(
         (folder.parent / name).is_dir() for name in ("components", "patches")
     )

@@ -14,7 +14,7 @@ from rockbuild.model.release import Component
 from rockbuild.model.schema import Source
 from rockbuild.model.settings import Settings
 from rockbuild.plan.plan import load_project
-from rockbuild.sources import git
+from rockbuild.sources.repositories import Remote
 
 _ORIGIN_KEYS = ("url", "debian", "sha256", "git", "commit", "path", "packages")
 
@@ -33,9 +33,7 @@ def move_pin(
             repository = os.path.abspath(repository)
         is_archive = "://" in reference or (os.path.isfile(reference) and not (old and old.git))
         if address := repository or (old.git if old and not is_archive else None):
-            commit = git.resolve_reference(
-                context.store, context.supervisor, address, reference, offline=settings.offline
-            )
+            commit = Remote(context.store, context.supervisor, settings).resolve(address, reference)
             origin = {"git": address, "commit": commit}
         else:
             origin = _archive(context, component, old, reference, is_archive)
@@ -71,7 +69,7 @@ def _write_origin(pin: Any, component: Component, origin: dict[str, str], *, kee
         sources = [each.model_dump(by_alias=True, mode="json", exclude_unset=True) for each in component.pin.source]
         pin["source"] = sources if len(sources) > 1 else sources[0] if sources else {}
     source = pin["source"][0] if isinstance(pin["source"], list) else pin["source"]
-    for key in _ORIGIN_KEYS:
+    for key in _ORIGIN_KEYS + (() if "git" in origin else ("branch",)):
         if key in source and key not in origin:
             del source[key]
     # An address that stays keeps its spelling, which may be a relative path.

@@ -23,9 +23,9 @@ def relock(settings: Settings, *, update: bool) -> tuple[Path, list[str]]:
     releases = [load_release(name) for name in bundled_releases()] if root == DATA else [release]
     wanted, alone = _package_names(releases)
     before = Lock(root, {})
-    if found := release.find("toolchain", LOCK_NAME):
+    if found := release.read(f"toolchain/{LOCK_NAME}"):
         with contextlib.suppress(UsageError):  # a damaged lock is written anew
-            before = read_lock(found)
+            before = read_lock(found.path, found.content)
 
     packages = {} if update else dict(before.packages)
     if (wanted | alone) - packages.keys():

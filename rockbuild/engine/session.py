@@ -13,13 +13,14 @@ from rockbuild.model.processes import Supervisor
 from rockbuild.model.settings import Settings
 from rockbuild.plan.plan import Project
 from rockbuild.store.files import claim_folder
+from rockbuild.store.store import Store
 
 
 @contextlib.contextmanager
-def opened(project: Project, listener: Listener) -> Iterator[Context]:
+def opened(project: Project, listener: Listener, store: Store | None = None) -> Iterator[Context]:
     supervisor = Supervisor()
     try:
-        yield Context(project, listener, supervisor)
+        yield Context(project, listener, supervisor, store)
     except OSError as error:
         raise from_os_error(error) from error
     finally:

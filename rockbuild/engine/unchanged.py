@@ -64,7 +64,7 @@ def _host(settings: Settings) -> str | None:
         return None
     from rockbuild.build.host import fingerprint
 
-    return fingerprint(settings.host_path)
+    return fingerprint(settings)
 
 
 def forget(settings: Settings) -> None:

@@ -1,5 +1,6 @@
 """The field types and base table of every manifest, forgiving of how people type them."""
 
+import base64
 import posixpath
 import re
 from typing import Annotated, Any
@@ -63,6 +64,11 @@ def _text(value: str) -> str:
     return value
 
 
+def _content(value: Any) -> Any:
+    """Text, or { base64 = "..." } for other bytes."""
+    return base64.b64decode(str(value["base64"])) if isinstance(value, dict) and "base64" in value else value
+
+
 def cmake_value(value: Any) -> Any:
     if isinstance(value, bool):
         return "ON" if value else "OFF"
@@ -90,6 +96,7 @@ Location = Annotated[str, _matching(r"[^-\0\n][^\0\n]*", "a URL or path")]
 Locations = Annotated[tuple[Location, ...], OneOrMany, _ONE_OR_MANY_STRINGS]
 InnerPath = Annotated[str, AfterValidator(_inner_path)]
 InnerPaths = Annotated[tuple[InnerPath, ...], OneOrMany, _ONE_OR_MANY_STRINGS]
+Content = Annotated[bytes, BeforeValidator(_content), WithJsonSchema({"type": ["string", "object"]})]
 Size = Annotated[str, AfterValidator(_size)]
 Variable = Annotated[str, _matching(OPTION_NAME, "a variable name")]
 Variables = Annotated[tuple[Variable, ...], OneOrMany, _ONE_OR_MANY_STRINGS]

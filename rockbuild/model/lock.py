@@ -54,9 +54,9 @@ def _parse(path: Path, text: str) -> Lock:
     return Lock(path, packages)
 
 
-def read_lock(path: Path) -> Lock:
+def read_lock(path: Path, content: bytes) -> Lock:
     try:
-        return _parse(path, path.read_text(encoding="utf-8-sig"))
+        return _parse(path, content.decode("utf-8-sig"))
     except (ValueError, KeyError, TypeError) as error:
         hint = "restore it, or write it anew with `rockbuild lock`"
         raise UsageError("bad-lock", f"the lock cannot be read: {error}", where=str(path), hint=hint) from None

@@ -82,7 +82,7 @@ class Supervisor:
         *,
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
-        on_line: Callable[[bytes], None] | None = None,
+        on_line: Callable[[bytes], object] | None = None,
         pass_fds: Sequence[int] = (),
         owner: str = "",
     ) -> Exit:

@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from rockbuild.model.data import DATA
+from rockbuild.model.digests import digest_bytes
 from rockbuild.model.errors import UsageError, suggest
 from rockbuild.model.schema import Manifest, Pin, Recipe, RecipeFields, Source
 from rockbuild.model.settings import is_manifest_path
@@ -17,6 +18,19 @@ from rockbuild.model.validation import validate
 
 MAX_EXTENDS = 16
 _OVERRIDABLE = {name.replace("_", "-") for name in RecipeFields.model_fields}
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A patch or a file of toolchain/, read once so that the key and the build see the same bytes."""
+
+    name: str  # within its folder
+    path: Path
+    content: bytes
+
+    @property
+    def digest(self) -> str:
+        return digest_bytes(self.content)
 
 
 @dataclass(frozen=True)
@@ -46,6 +60,7 @@ class Release:
     excluded_targets: Mapping[str, str]  # with the reason
     files: tuple[TomlFile, ...]  # nearest first
     roots: tuple[Path, ...]  # folders that may hold components/, patches/ and toolchain/, nearest first
+    embedded: Mapping[str, DataFile]  # what a lock holds in place of such files
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
@@ -63,8 +78,24 @@ class Release:
             raise UsageError("unknown-component", f'{self.name} has no component "{spelling}"', hint=hint)
         return self.components[name]
 
-    def find(self, folder: str, name: str) -> Path | None:
-        return _find(self.roots, folder, name)
+    def _find(self, name: str) -> Path | None:
+        return next((path for root in self.roots if os.path.isfile(path := root / name)), None)
+
+    def read(self, name: str) -> DataFile | None:
+        """The nearest file of this name, such as patches/a/b.patch."""
+        if name in self.embedded:
+            return self.embedded[name]
+        path = self._find(name)
+        return DataFile(name.partition("/")[2], path, path.read_bytes()) if path else None
+
+    def beside(self, name: str) -> list[str]:
+        """The names of all files in and below the folder of the nearest file `name`."""
+        folder = os.path.dirname(name)
+        if name in self.embedded:
+            return [each for each in self.embedded if each.startswith(folder + "/")]
+        found = self._find(name)
+        files = sorted(path for path in found.parent.rglob("*") if path.is_file()) if found else []
+        return [f"{folder}/{path.relative_to(found.parent)}" for path in files if found]
 
 
 def fold(name: str) -> str:
@@ -80,13 +111,15 @@ def load_release(reference: str) -> Release:
     chain = _read_chain(reference)
     files = tuple(file for file, _ in chain)
     # A manifest in manifests/ has components/ beside that folder; a lone one may have it beside itself.
-    nearby = [folder for file in files for folder in (file.path.parent.parent, file.path.parent)]
+    nearby = [
+        folder for file, each in chain if not each.files for folder in (file.path.parent.parent, file.path.parent)
+    ]
     roots = tuple(dict.fromkeys([*nearby, DATA]))
     version = next((manifest.version for _, manifest in chain if manifest.version), None)
     if version is None:
         raise UsageError("missing-key", '"version" is missing', where=files[0].where(), hint='add: version = "1.0"')
 
-    recipes = _RecipeFinder(roots)
+    recipes = _RecipeFinder(roots, chain)
     mentions: dict[str, list[tuple[TomlFile, str, Pin]]] = {}
     for file, manifest in reversed(chain):
         for spelling, pin in manifest.components.items():
@@ -99,7 +132,13 @@ def load_release(reference: str) -> Release:
 
     profiles: dict[str, tuple[str, ...]] = {}
     excluded = next((each.exclude_targets for _, each in chain if "exclude_targets" in each.model_fields_set), {})
-    release = Release(files[0].path.stem, version, components, profiles, excluded, files, roots)
+    embedded = {
+        name: DataFile(name.partition("/")[2], file.path / name, content)
+        for file, manifest in reversed(chain)
+        for name, content in manifest.files.items()
+    }
+    name = chain[0][1].name or files[0].path.stem
+    release = Release(name, version, components, profiles, excluded, files, roots, embedded)
     for file, manifest in reversed(chain):
         for profile, members in manifest.profiles.items():
             profiles[profile] = tuple(_member(release, file, profile, *each) for each in enumerate(members))
@@ -155,17 +194,18 @@ def _manifest_path(reference: str, extender: TomlFile | None) -> Path:
     )
 
 
-def _find(roots: Sequence[Path], folder: str, name: str) -> Path | None:
-    return next((path for root in roots if os.path.exists(path := root / folder / name)), None)
-
-
 class _RecipeFinder:
-    def __init__(self, roots: Sequence[Path]) -> None:
+    def __init__(self, roots: Sequence[Path], chain: Sequence[tuple[TomlFile, Manifest]]) -> None:
         self._paths = {
             path.stem: path for root in reversed(roots) for path in sorted((root / "components").glob("[!.]*.toml"))
         }
         self._home = roots[0] / "components"
-        self._read: dict[str, tuple[TomlFile, Recipe]] = {}
+        self._read = {
+            name: (replace(file, inside=("recipes", name)), recipe)
+            for file, manifest in reversed(chain)
+            for name, recipe in manifest.recipes.items()
+        }
+        self._paths = {name: file.path for name, (file, _) in self._read.items()} | self._paths
 
     def read(self, name: str) -> tuple[TomlFile, Recipe]:
         if name not in self._read:

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, mo
 
 from rockbuild.model.fields import (
     Commit,
+    Content,
     InnerPath,
     InnerPaths,
     Location,
@@ -120,6 +121,7 @@ class Source(Table):
     strip: bool = Field(True, description="Drop an archive's single top folder")
     git: Location | None = Field(None, description="URL or path of a repository")
     commit: Commit | None = None
+    branch: Location | None = Field(None, description="The branch whose newest commit `rockbuild nightly` takes")
     submodules: bool = True
     path: Location | None = Field(None, description="A local folder, relative to this file")
     packages: Names = Field((), description="Binary packages of the build-root lock, unpacked together")
@@ -135,8 +137,8 @@ class Source(Table):
             raise ValueError("a source needs exactly one of url (or debian), git, path and packages")
         if archive != bool(self.sha256):
             raise ValueError("an archive needs its sha256" if archive else "sha256 goes with url or debian")
-        if bool(self.git) != bool(self.commit):
-            raise ValueError("a git source needs its commit" if self.git else "commit goes with git")
+        if bool(self.git) != bool(self.commit or self.branch):
+            raise ValueError("a git source needs its commit" if self.git else "commit and branch go with git")
         return self
 
 
@@ -165,11 +167,15 @@ class Pin(RecipeFields):
 class Manifest(Table):
     format: int = Field(description="The version of this file format")
     version: Version | None = Field(None, description="The stack's version, written to .info/version")
+    name: Name | None = Field(None, description="The release's name; that of the file by default")
     summary: str | None = None
     extends: Location | None = Field(None, description="A release's name, or a path relative to this file")
     exclude_targets: Exclusions = Field({}, description="GPU targets that this release cannot build for at all")
     profiles: dict[Name, Names] = Field({}, description="Named sets of components")
     components: dict[Name, Pin] = Field({}, description="The pin of each component")
+    recipes: dict[Name, Recipe] = Field({}, description="In a lock: recipes, in place of components/")
+    files: dict[InnerPath, Content] = Field({}, description="In a lock: the files of patches/ and toolchain/")
+    settings: dict[str, Any] = Field({}, description="In a lock: the settings that it was built with")
 
     @field_validator("format")
     @classmethod

@@ -7,6 +7,8 @@ from pathlib import Path
 
 DEFAULT_MANIFEST = "rocm-6.4-llvm22"
 DEFAULT_HOST_PATH = "/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin"
+DEFAULT_EPOCH = 946_684_800
+SYSTEM_PREFIX = "/usr"
 SNAPSHOT_SERVICE = "https://snapshot.debian.org"
 
 
@@ -17,7 +19,7 @@ def default_cache_dir() -> Path:
 
 
 def is_manifest_path(reference: str) -> bool:
-    return os.sep in reference or reference.endswith(".toml")
+    return os.sep in reference or reference.endswith((".toml", ".lock"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,12 +40,20 @@ class Settings:
     host_cmake: bool = False
     require_sandbox: bool = False
     install_tools: bool = False
+    system: Mapping[str, str] = field(default_factory=dict)  # component: the prefix that it is installed under
+    bundle_libraries: bool = True
+    prefix: str | None = None
+    libdir: str = "lib"
+    env_flags: bool = False
+    host_flags: Mapping[str, str] = field(default_factory=dict)  # what --env-flags read: "CFLAGS": value
+    epoch: int | None = None  # SOURCE_DATE_EPOCH
     against: Path | None = None
     develop: Mapping[str, str] = field(default_factory=dict)  # component: its checkout
     jobs: int | None = None
     memory: int | None = None
     compiler_cache: bool = True
     offline: bool = False
+    bundle: Path | None = None
     mirrors: tuple[str, ...] = ()
     snapshot_url: str = SNAPSHOT_SERVICE
     keep_going: bool = False
@@ -51,7 +61,7 @@ class Settings:
     gpu: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("build_dir", "cache_dir", "against"):
+        for name in ("build_dir", "cache_dir", "against", "bundle"):
             if (path := getattr(self, name)) is not None:
                 object.__setattr__(self, name, Path(os.path.realpath(os.path.expanduser(path))))
 

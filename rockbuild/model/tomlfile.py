@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rockbuild.model.bundle import LOCK_MEMBER, is_bundle, member_of
 from rockbuild.model.errors import UsageError
 
 MAX_BYTES = 4 << 20
@@ -22,15 +23,17 @@ class TomlFile:
     path: Path
     text: str
     data: dict[str, Any]
+    inside: KeyPath = ()  # set where one table of the file stands for a file of its own
 
     def where(self, *keys: str | int) -> str:
         """ "file:line" of the value at `keys`, or of the nearest table around it."""
+        keys = (*self.inside, *keys)
         while keys and _lookup(self.data, keys) is None:
             keys = keys[:-1]
         return f"{display_path(self.path)}:{self._line(keys) if keys else 1}"
 
     def has(self, *keys: str | int) -> bool:
-        return _lookup(self.data, keys) is not None
+        return _lookup(self.data, (*self.inside, *keys)) is not None
 
     def _line(self, keys: KeyPath) -> int:
         # No TOML library reports positions, so find the shortest start of the file that defines the value.
@@ -70,6 +73,7 @@ def display_path(path: Path) -> str:
 
 
 def read_toml(path: Path) -> TomlFile:
+    """Of a bundle, its lock is read."""
     name = display_path(path)
     text = _read_text(path, name)
     too_deep = UsageError("too-deep", f"values nest more than {MAX_NESTING} deep", where=name, hint="flatten them")
@@ -88,8 +92,8 @@ def read_toml(path: Path) -> TomlFile:
 
 def _read_text(path: Path, name: str) -> str:
     try:
-        with path.open("rb") as stream:
-            raw = stream.read(MAX_BYTES + 1)
+        with member_of(path, LOCK_MEMBER) if is_bundle(path) else path.open("rb") as stream:
+            raw = stream.read(MAX_BYTES + 1) if stream else b""
     except OSError as error:
         raise UsageError("unreadable", f"cannot read {name}: {error.strerror}", hint="check the path") from None
     if len(raw) > MAX_BYTES:

@@ -1,5 +1,6 @@
 """The data in toolchain/ that says which compilers, packages and host tools a build uses."""
 
+import os
 import tomllib
 from dataclasses import dataclass
 from functools import cache
@@ -33,6 +34,11 @@ class BuildRootSpec:
 @cache
 def read_data(name: str) -> dict[str, Any]:
     return tomllib.loads((TOOLCHAIN / name).read_text(encoding="utf-8"))
+
+
+def tree_homes(tree: str) -> dict[str, str]:
+    """The variables that tell tools where a tree is."""
+    return {name: os.path.normpath(f"{tree}/{inner}") for name, inner in read_data("environment.toml")["set"].items()}
 
 
 @cache

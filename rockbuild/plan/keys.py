@@ -7,7 +7,6 @@ from rockbuild.plan.steps import PREFIX, Step
 
 # Raise this when the same document would come to mean different files.
 KEY_FORMAT = 1
-EPOCH = 946_684_800
 
 Document = dict[str, Any]
 
@@ -20,12 +19,12 @@ def key_document(
     document: Document = {
         "format": KEY_FORMAT,
         "component": step.name,
-        "system": "prebuilt" if step.prebuilt else build.system,
+        "system": "system" if step.system else "prebuilt" if step.prebuilt else build.system,
         "source": source,
         "patches": [patch.digest for patch in step.patches],
         "dependencies": dict(dependencies),
         "targets": list(step.targets),
-        "prefix": PREFIX,
+        "prefix": step.prefix if step.compiles else PREFIX,
         "system-packages": list(step.system_packages),
         "tools": dict(tools),
         "install": {
@@ -38,7 +37,7 @@ def key_document(
     if step.compiles:
         document |= {
             "mode": mode,
-            "epoch": EPOCH,
+            "epoch": step.epoch,
             "options": step.options,
             "environment": build.environment,
             "build": {
@@ -52,6 +51,9 @@ def key_document(
                 "debug-info": step.debug_info,
             },
         }
+        document["build"] |= {f"{kind} flags of the environment": flags for kind, flags in step.host_flags.items()}
+    if not step.bundles_libraries:
+        document["install"]["bundle-libraries"] = False
     if step.checkout:
         # The one exception to "no paths": debug information points at the checkout. Such results stay on this machine.
         document["checkout"] = str(step.checkout)

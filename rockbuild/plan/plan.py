@@ -13,6 +13,7 @@ from rockbuild.plan.component_targets import refuse_unsupported, select_targets
 from rockbuild.plan.graph import Graph
 from rockbuild.plan.overrides import with_overrides
 from rockbuild.plan.steps import Step, resolve_step
+from rockbuild.plan.system import system_prefixes, with_system
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,16 @@ class Plan:
 
 def load_project(settings: Settings) -> Project:
     release = with_overrides(load_release(settings.manifest), settings.overrides)
+    system = system_prefixes(release, settings)
+    release = with_system(release, system)
     graph = Graph(release, with_tests=settings.with_tests)
-    lock_path = release.find("toolchain", LOCK_NAME)
-    assert lock_path, "the bundled lock is always found"
+    lock = release.read(f"toolchain/{LOCK_NAME}")
+    assert lock, "the bundled lock is always found"
     targets = () if settings.targets is None else parse_targets(settings.targets)
     refuse_unsupported(release, targets)
-    settings = replace(settings, from_source=tuple(release.component(name).name for name in settings.from_source))
-    return Project(settings, release, graph, read_lock(lock_path), targets)
+    from_source = tuple(release.component(name).name for name in settings.from_source)
+    settings = replace(settings, from_source=from_source, system=system)
+    return Project(settings, release, graph, read_lock(lock.path, lock.content), targets)
 
 
 def profile_members(project: Project) -> tuple[str, ...]:
@@ -123,7 +127,7 @@ def step_for(project: Project, name: str, targets: tuple[str, ...], available: s
         needs=tuple(needs),
         mounts=tuple(sorted(mounts)),
         inherited_packages=tuple(inherited),
-        from_source=name in project.settings.from_source,
+        from_source=name in project.settings.from_source and name not in project.settings.system,
     )
 
 

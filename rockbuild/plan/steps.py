@@ -4,29 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rockbuild.model.data import TOOLCHAIN
-from rockbuild.model.digests import digest_bytes
 from rockbuild.model.errors import UsageError, suggest
 from rockbuild.model.lock import Lock
-from rockbuild.model.release import Component, Release
+from rockbuild.model.release import Component, DataFile, Release
 from rockbuild.model.schema import Build, Recipe, Source
-from rockbuild.model.settings import Settings
+from rockbuild.model.settings import DEFAULT_EPOCH, Settings
 from rockbuild.model.tomlfile import display_path
-from rockbuild.model.toolchains import Toolchain, build_root_spec, toolchain
+from rockbuild.model.toolchains import Toolchain, build_root_spec, read_data, toolchain
+from rockbuild.plan.host_flags import split_flags
 
 PREFIX = "/opt/rocm"
-
-
-@dataclass(frozen=True)
-class DataFile:
-    """A patch or a file of toolchain/, read once so that the key and the build see the same bytes."""
-
-    name: str
-    path: Path
-    content: bytes
-
-    @property
-    def digest(self) -> str:
-        return digest_bytes(self.content)
 
 
 @dataclass(frozen=True)
@@ -43,6 +30,12 @@ class Step:
     options: dict[str, str]  # CMake variables, placeholders not yet filled in
     added_files: dict[str, DataFile]
     debug_info: bool
+    epoch: int
+    prefix: str  # where it is told that it will be installed
+    libdir: str
+    host_flags: dict[str, list[str]]  # a distribution's, for C, CXX and link
+    bundles_libraries: bool
+    system: str | None  # its prefix, if it is not built but taken from the system
 
     @property
     def name(self) -> str:
@@ -78,7 +71,8 @@ def resolve_step(
     from_source: bool,
 ) -> Step:
     pin, recipe = component.pin, component.recipe
-    checkout = Path(settings.develop[component.name]) if component.name in settings.develop else None
+    system = settings.system.get(component.name)
+    checkout = Path(settings.develop[component.name]) if component.name in settings.develop and not system else None
     if from_source and not pin.source:
         message = f"{release.name} has no source for {component.name}, only a prebuilt form"
         raise UsageError("no-source", message, where=component.where("prebuilt"), hint="pin one in your own manifest")
@@ -93,9 +87,16 @@ def resolve_step(
     _check_locked(component, lock, "source", tuple(name for source in sources for name in source.packages))
 
     options = {"CMAKE_BUILD_TYPE": recipe.build.type} | toolchain(recipe.build.toolchain).options
+    searched = [options["CMAKE_PREFIX_PATH"], *dict.fromkeys(settings.system.values())]
+    if settings.libdir != "lib":
+        other = read_data("toolchains.toml")["other-libdir"]
+        options |= {name: value.replace("{libdir}", settings.libdir) for name, value in other["options"].items()}
+        searched.insert(1, other["search"].replace("{libdir}", settings.libdir))
+    del options["CMAKE_PREFIX_PATH"]
     # NAME:TYPE and NAME are one variable, and the later setting must win.
     for name, value in [*recipe.build.options.items(), *(tests.options.items() if tests else ())]:
         options = {other: kept for other, kept in options.items() if _untyped(other) != _untyped(name)} | {name: value}
+    options["CMAKE_PREFIX_PATH"] = ";".join(filter(None, [options.get("CMAKE_PREFIX_PATH"), *searched]))
     for variable in recipe.gpu.variable if recipe.gpu else ():
         if variable in options:
             message = f"{component.name} sets {variable}, which receives the GPU targets"
@@ -107,7 +108,7 @@ def resolve_step(
         component,
         sources=sources,
         patches=tuple(_read(release, component, "patches", name, ("patches", at)) for at, name in enumerate(patches)),
-        prebuilt=prebuilt is not None,
+        prebuilt=prebuilt is not None or system is not None,
         checkout=checkout,
         targets=targets,
         needs=() if prebuilt else needs,
@@ -119,6 +120,12 @@ def resolve_step(
             for path, name in recipe.install.files.items()
         },
         debug_info=settings.debug_info,
+        epoch=DEFAULT_EPOCH if settings.epoch is None else settings.epoch,
+        prefix=settings.prefix or PREFIX,
+        libdir=settings.libdir,
+        host_flags=split_flags(settings.host_flags),
+        bundles_libraries=settings.bundle_libraries and not settings.system,
+        system=system,
     )
 
 
@@ -144,8 +151,8 @@ def _check_locked(component: Component, lock: Lock, key: str, names: tuple[str, 
 
 
 def _read(release: Release, component: Component, folder: str, name: str, keys: tuple[str | int, ...]) -> DataFile:
-    path = release.find(folder, name)
-    if path is None or not path.is_file():
+    file = release.read(f"{folder}/{name}")
+    if file is None:
         known = [str(each.relative_to(root / folder)) for root in release.roots for each in root.glob(f"{folder}/*/*")]
         raise UsageError(
             "missing-file",
@@ -153,4 +160,4 @@ def _read(release: Release, component: Component, folder: str, name: str, keys: 
             where=component.where(*keys),
             hint=suggest(name, known, f"expected it at {display_path(release.roots[0] / folder / name)}"),
         )
-    return DataFile(name, path, path.read_bytes())
+    return file

@@ -5,7 +5,6 @@ import gzip
 import io
 import lzma
 import stat
-import sys
 import tarfile
 import zipfile
 import zlib
@@ -15,13 +14,9 @@ from typing import IO, Any, NamedTuple
 
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.units import GIB
+from rockbuild.model.zstd import zstd
 from rockbuild.store.store import Store
 from rockbuild.store.tree import FOLDER, Entry, Tree, normalised
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 MAX_UNPACKED = 512 * GIB
 MAX_ENTRIES = 5_000_000

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rockbuild.model.processes import Supervisor
-from rockbuild.plan.keys import EPOCH
-from rockbuild.plan.steps import DataFile
+from rockbuild.model.release import DataFile
+from rockbuild.model.settings import DEFAULT_EPOCH
 from rockbuild.sources.git import Git
 from rockbuild.sources.patches import apply_patches
 from rockbuild.store import folders
@@ -18,7 +18,7 @@ _MOST_COMMITS = "10000"
 _IDENTITY = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
-    for field, value in (("NAME", "rockbuild"), ("EMAIL", "rockbuild@localhost"), ("DATE", f"{EPOCH} +0000"))
+    for field, value in (("NAME", "rockbuild"), ("EMAIL", "rockbuild@localhost"), ("DATE", f"{DEFAULT_EPOCH} +0000"))
 }
 
 

@@ -1,12 +1,14 @@
-"""Getting files by checksum: the cache, the user's mirrors, apt, the listed URLs, then Debian's snapshot service."""
+"""Getting files by checksum: the cache, a bundle, mirrors, apt, the listed URLs, then Debian's snapshot service."""
 
 import contextlib
 import itertools
+import shutil
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from rockbuild.model.bundle import file_member, member_of
 from rockbuild.model.digests import digest_file
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.events import Listener, Transfer
@@ -38,6 +40,7 @@ class Downloader:
         """Make `path_of` each file hold its bytes."""
         (self._store.root / "downloads").mkdir(exist_ok=True)
         missing: Attempts = {file: [] for file in files if not self._is_present(file)}
+        self._try_bundle(missing)
         mirrors = self._settings.mirrors
         self._try_urls(missing, lambda file: [url for mirror in mirrors for url in file.mirror_urls(mirror)])
         if missing and not self._settings.offline and apt_is_usable():
@@ -64,6 +67,21 @@ class Downloader:
     def _is_present(self, file: RemoteFile) -> bool:
         path = self.path_of(file)
         return path.exists() and digest_file(path) == file.sha256
+
+    def _try_bundle(self, missing: Attempts) -> None:
+        bundle = self._settings.bundle
+        for file in list(missing) if bundle else ():
+            with member_of(bundle, file_member(file.sha256)) as member, self._store.scratch() as folder:
+                if member is None:
+                    missing[file].append(f"{bundle} does not hold it")
+                    continue
+                with (folder / "file").open("wb") as copy:
+                    shutil.copyfileobj(member, copy)
+                if digest_file(folder / "file") == file.sha256:
+                    (folder / "file").replace(self.path_of(file))
+                    del missing[file]
+                else:
+                    missing[file].append(f"{bundle}: wrong checksum")
 
     def _try_urls(self, missing: Attempts, urls_of: Callable[[RemoteFile], list[str]]) -> None:
         def try_file(file: RemoteFile) -> None:
@@ -158,6 +176,8 @@ class Downloader:
             return RockbuildError("checksum", message, hint=hint, details=attempts)
         if self._settings.offline:
             hint = "run `rockbuild fetch` with a network first, or give a folder that has it as --mirror"
-            return RockbuildError("offline", f"{name} is not in the cache, and --offline is set", hint=hint)
+            return RockbuildError(
+                "offline", f"{name} is not in the cache, and --offline is set", hint=hint, details=attempts
+            )
         hint = "check the network and any proxy, or give a --mirror that has the file"
         return RockbuildError("download", f"cannot download {name}", hint=hint, details=attempts)

@@ -12,11 +12,13 @@ from rockbuild.model.processes import Supervisor
 from rockbuild.model.schema import Source
 from rockbuild.model.settings import Settings
 from rockbuild.plan.steps import Step
-from rockbuild.sources import archives, git
+from rockbuild.sources import archives
 from rockbuild.sources.downloader import Downloader
 from rockbuild.sources.layout import shaped
 from rockbuild.sources.local import not_source
 from rockbuild.sources.remote import RemoteFile, archive_file, package_file
+from rockbuild.sources.repositories import Remote
+from rockbuild.sources.system import stand_in
 from rockbuild.store.folders import scan
 from rockbuild.store.store import Store
 from rockbuild.store.tree import Tree, normalised, tree_digest
@@ -42,6 +44,8 @@ class Fetcher:
 
     def known_digest(self, step: Step) -> str | None:
         """The digest of the step's unpatched source, if it can be told without fetching."""
+        if step.system:
+            return tree_digest(stand_in(step))
         if not local_folders(step):
             digest: str | None = self._store.recall("sources", self._identity(step)).get("tree")
             return digest
@@ -53,7 +57,7 @@ class Fetcher:
 
     def source(self, step: Step) -> str:
         """The digest of the step's unpatched source, with all its files in the store."""
-        if local_folders(step):
+        if step.system or local_folders(step):
             return self._store.add_tree(self.assemble(step))
         return self._tree_once("sources", self._identity(step), lambda: self.assemble(step))
 
@@ -66,11 +70,17 @@ class Fetcher:
 
     def assemble(self, step: Step, *, keep: bool = True) -> Tree:
         """Without `keep`, local files are hashed but not stored."""
+        if step.system:
+            return stand_in(step)
         if step.checkout:
-            return self._local(step, step.checkout, keep)
+            return self.local(step, step.checkout, keep=keep)
         tree: Tree = {}
         for source in step.sources:
-            fetched = self._local(step, Path(source.path), keep) if source.path else self._remote(source)
+            if source.git and not source.commit:
+                message = f'{step.name} tracks the branch "{source.branch}", and has no commit'
+                hint = f"`rockbuild nightly` builds its newest commit, and `rockbuild pin {step.name} REF` fixes one"
+                raise UsageError("missing-key", message, where=step.component.where("source"), hint=hint)
+            fetched = self.local(step, Path(source.path), keep=keep) if source.path else self._remote(source)
             tree |= shaped(fetched, source)
         return normalised(tree, f"the source of {step.name}")
 
@@ -92,7 +102,7 @@ class Fetcher:
             return self._stored("commits", (source.commit, source.submodules)) is not None
         return all(self._stored("archives", file.sha256) for file in self._files_of(source))
 
-    def _local(self, step: Step, folder: Path, keep: bool) -> Tree:
+    def local(self, step: Step, folder: Path, *, keep: bool = True) -> Tree:
         if not folder.is_dir():
             where = None if step.checkout else step.component.where("source")
             hint = "a path counts from the folder of the manifest that names it"
@@ -106,7 +116,7 @@ class Fetcher:
     def _remote(self, source: Source) -> Tree:
         if source.git:
             return self._store.tree(
-                self._tree_once("commits", (source.commit, source.submodules), lambda: self._commit(source))
+                self._tree_once("commits", (source.commit, source.submodules), lambda: self.read_commit(source))
             )
         files = self._files_of(source)
         tree: Tree = {}
@@ -115,16 +125,10 @@ class Fetcher:
         is_package = source.packages or self._store.recall("archives", source.sha256).get("deb")
         return archives.without_top_folder(tree) if source.strip and not is_package else tree
 
-    def _commit(self, source: Source) -> Tree:
+    def read_commit(self, source: Source, *, keep_packs: Path | None = None) -> Tree:
         assert source.git and source.commit
-        return git.fetch_commit(
-            self._store,
-            self._supervisor,
-            source.git,
-            source.commit,
-            submodules=source.submodules,
-            offline=self._settings.offline,
-        )
+        remote = Remote(self._store, self._supervisor, self._settings, keep_packs)
+        return remote.fetch_commit(source.git, source.commit, submodules=source.submodules)
 
     def _stored(self, kind: str, subject: object) -> str | None:
         digest: str | None = self._store.recall(kind, subject).get("tree")

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.processes import Supervisor
+from rockbuild.model.release import DataFile
 from rockbuild.model.tomlfile import display_path
-from rockbuild.plan.steps import DataFile
 from rockbuild.sources.git import Git, GitFailed
 from rockbuild.store.folders import check_out, scan
 from rockbuild.store.store import Store

@@ -8,7 +8,7 @@ from rockbuild.model.units import format_duration, format_size
 from rockbuild.ui.text import notice_lines, remark
 
 _QUIET_SECONDS = 20.0
-_PHASES_SHOWN = {"configure", "build", "test", "verify", "waiting for another build"}
+_PHASES_SHOWN = ("configure", "build", "test", "verify", "package", "waiting for another build")
 
 
 def lasting_lines(event: Event) -> list[str]:
@@ -38,7 +38,7 @@ class PlainView:
 
     def _passing_lines(self, event: Event) -> list[str]:
         match event:
-            case Phase(component=name, phase=phase) if phase in _PHASES_SHOWN:
+            case Phase(component=name, phase=phase) if phase.startswith(_PHASES_SHOWN) and phase != "build root":
                 if not phase.startswith("waiting") or self._is_due(f"{name} {phase}", at_first=True):
                     return [f"{name}: {phase}"]
             case Progress(component=name, done=done, total=total) if self._is_due(name):

@@ -1,17 +1,32 @@
+from pathlib import Path
+
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import components_argument, subcommand
+from rockbuild.engine.config import resolve_settings
 from rockbuild.ui.watching import watching
 
 
 @subcommand("fetch")
 @components_argument
 def command(invocation: Invocation, components: tuple[str, ...]) -> None:
-    """Download all that a build needs, so that it can run with --offline."""
-    from rockbuild.engine.fetching import fetch
+    """Download all that a build needs, so that it can run with --offline.
 
+    With --bundle FILE, also write it all to one file, for another machine.
+    """
+    from rockbuild.engine.fetching import fetch
+    from rockbuild.engine.offline import check_destination, write_bundle
+
+    flags = dict(invocation.flags)
+    bundle = Path(flags.pop("bundle")).expanduser().absolute() if "bundle" in flags else None
+    settings = resolve_settings(flags)
+    if bundle:
+        check_destination(settings, bundle)
     with watching() as listener:
-        failures = fetch(invocation.settings, components, listener)
+        failures = fetch(settings, components, listener)
+        errors = [error for error in failures.values() if error]
+        lines = [f"{len(failures) - len(errors)} of {len(failures)} components are in {settings.cache_dir}"]
+        if bundle and not errors:
+            write_bundle(settings, components, bundle, listener)
+            lines.append(f"wrote {bundle}; build from it with: rockbuild build --offline --bundle FILE")
     statuses = {name: {"status": "failed" if error else "fetched"} for name, error in failures.items()}
-    errors = [error for error in failures.values() if error]
-    summary = f"{len(failures) - len(errors)} of {len(failures)} components are in {invocation.settings.cache_dir}"
-    invocation.answer({"components": statuses}, [summary], errors)
+    invocation.answer({"components": statuses, "bundle": None if errors else bundle}, lines, errors)

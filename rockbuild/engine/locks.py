@@ -1,0 +1,126 @@
+"""A lock: one manifest that holds a whole release, with its recipes, patches and settings."""
+
+import base64
+import copy
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rockbuild.engine.config import locked_settings
+from rockbuild.model.errors import UsageError
+from rockbuild.model.lock import LOCK_NAME
+from rockbuild.model.release import Release, load_release
+from rockbuild.model.schema import MANIFEST_FORMAT
+from rockbuild.model.settings import DEFAULT_EPOCH, Settings
+from rockbuild.plan.overrides import with_overrides
+from rockbuild.plan.plan import Project
+from rockbuild.sources.http import without_credentials
+from rockbuild.store.files import write_atomically
+
+LockDocument = dict[str, Any]
+_PIN_KEYS = {"version", "source", "patches", "prebuilt"}
+_NOT_PLAIN_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\udc80-\udcff]")
+_HEAD = "# Written by rockbuild. To build exactly this: rockbuild --manifest THIS-FILE\n"
+
+
+def lock_document(project: Project, members: Iterable[str]) -> LockDocument:
+    """`members` become the default profile."""
+    settings = project.settings
+    release = project.release
+    if settings.system:  # the project's release has lost the pins of those components
+        release = with_overrides(load_release(settings.manifest), settings.overrides)
+    return {
+        "format": MANIFEST_FORMAT,
+        "name": release.name,
+        "version": release.version,
+        "settings": _settings(settings, project.targets),
+        "exclude-targets": dict(release.excluded_targets),
+        "profiles": {"default": sorted(project.graph.to_run(members))},
+        "components": {
+            name: each.pin.model_dump(by_alias=True, mode="json", include=_PIN_KEYS, exclude_defaults=True)
+            for name, each in release.components.items()
+        },
+        "recipes": {
+            name: each.recipe.model_dump(by_alias=True, mode="json", exclude_unset=True, exclude_none=True)
+            for name, each in release.components.items()
+        },
+        "files": {name: _embedded(file.content) for name in _file_names(release) if (file := release.read(name))},
+    }
+
+
+def _settings(settings: Settings, targets: tuple[str, ...]) -> dict[str, Any]:
+    """Every setting that can change the tree's bytes and is not already part of a recipe."""
+    return {
+        "targets": list(targets),
+        "from-source": sorted(settings.from_source),
+        "with-tests": settings.with_tests,
+        "debug-info": settings.debug_info,
+        "host": settings.host,
+        "system": dict(settings.system),
+        "bundle-libraries": settings.bundle_libraries,
+        "libdir": settings.libdir,
+        "host-flags": dict(settings.host_flags),
+        "epoch": DEFAULT_EPOCH if settings.epoch is None else settings.epoch,
+        **({"prefix": settings.prefix} if settings.prefix else {}),
+    }
+
+
+def sources_of(pin: dict[str, Any]) -> list[dict[str, Any]]:
+    return [*pin.get("source", ()), *pin.get("prebuilt", {}).get("source", ())]
+
+
+def _file_names(release: Release) -> Iterator[str]:
+    for component in release.components.values():
+        yield from (f"patches/{name}" for name in component.pin.patches)
+        yield from (f"toolchain/{name}" for name in component.recipe.install.files.values())
+        for program in component.recipe.check.smoke:
+            yield from release.beside(f"toolchain/smoke/{program}/run.sh")
+    yield f"toolchain/{LOCK_NAME}"
+
+
+def _embedded(content: bytes) -> str | dict[str, str]:
+    text = content.decode(errors="surrogateescape")
+    return {"base64": base64.b64encode(content).decode()} if _NOT_PLAIN_TEXT.search(text) else text
+
+
+def lock_text(document: LockDocument) -> bytes:
+    """Fit to publish: no URL has a name or password in it."""
+    public = copy.deepcopy(document)
+    for source in (each for pin in public["components"].values() for each in sources_of(pin)):
+        if source.get("git", "").startswith(("http:", "https:")):
+            source["git"] = without_credentials(source["git"])
+        if "url" in source:
+            source["url"] = [without_credentials(url) for url in source["url"]]
+    return _text(public)
+
+
+def _text(document: LockDocument) -> bytes:
+    import tomlkit  # slow to import, and a build does without it
+
+    last = {key: document[key] for key in ("components", "recipes", "files")}
+    return (_HEAD + tomlkit.dumps({key: document[key] for key in document if key not in last} | last)).encode()
+
+
+def read_lock_document(path: Path) -> LockDocument:
+    """Checks it as a manifest first, so that a fault gets its file and line."""
+    file = load_release(str(path)).files[0]
+    if not all(file.has(key) for key in ("settings", "components", "recipes", "files")):
+        hint = "`rockbuild nightly` and `rockbuild package` write one beside each tarball"
+        raise UsageError("bad-lock", "this is a manifest, but not a lock", where=file.where(), hint=hint)
+    return file.data
+
+
+def settings_for_lock(settings: Settings, document: LockDocument, build_dir: Path) -> Settings:
+    """For building the lock in a folder of its own, which leaves what the user's build folder remembers alone."""
+    path = build_dir / "current.lock"
+    write_atomically(path, _text(document))
+    locked = locked_settings(str(path))
+    locked["host"] = settings.host or (locked.get("host", False) and not settings.require_sandbox)
+    return replace(settings, build_dir=build_dir, manifest=str(path), develop={}, against=None, **locked)
+
+
+def saved_lock_path(settings: Settings) -> Path:
+    """The lock of the build folder's tree, as JSON, which is quicker to write."""
+    return settings.state_dir / "tree-lock.json"

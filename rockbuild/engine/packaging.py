@@ -1,0 +1,124 @@
+"""`package`: checking that the tree may be shipped, then writing each format and its documents."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from rockbuild.build.context import Context
+from rockbuild.dist.assemble import TreeRecord
+from rockbuild.dist.stack import read_stack
+from rockbuild.dist.verify import verify_tree
+from rockbuild.engine.locks import lock_text, saved_lock_path
+from rockbuild.engine.session import holding_build_folder, opened
+from rockbuild.model.digests import digest_bytes, digest_file
+from rockbuild.model.errors import RockbuildError, UsageError
+from rockbuild.model.events import TREE, Listener, Notice, Phase
+from rockbuild.model.lock import LOCK_NAME, read_lock
+from rockbuild.model.settings import Settings
+from rockbuild.package import native, parts
+from rockbuild.package.debs import write_debs
+from rockbuild.package.modulefiles import modulefiles
+from rockbuild.package.product import Choices, Product, read_tree
+from rockbuild.package.provenance import provenance
+from rockbuild.package.rpms import write_rpms
+from rockbuild.package.sbom import sbom
+from rockbuild.package.tarballs import write_tarballs
+from rockbuild.package.wheels import wheel_version, write_wheel
+from rockbuild.plan.plan import load_project
+from rockbuild.store.files import read_json, write_atomically
+
+CHECKSUMS = "SHA256SUMS"
+_WRITERS: dict[str, Callable[[Context, Product, Path], list[Path]]] = {
+    "tar": write_tarballs,
+    "deb": write_debs,
+    "rpm": write_rpms,
+    "wheel": write_wheel,
+}
+_NATIVE = ("deb", "rpm")
+
+
+def package(
+    settings: Settings, formats: Sequence[str], choices: Choices, output: Path, listener: Listener
+) -> list[Path]:
+    """Returns the files written. They appear only once all are complete, and other files in `output` stay."""
+    if output.resolve().is_relative_to(settings.dist):
+        raise UsageError("bad-path", f"--output {output} is inside the tree", hint="choose another folder")
+    for form in set(formats) & set(_NATIVE):
+        native.require_tool(form)
+    read_stack(settings.dist)
+    with opened(load_project(settings), listener) as context, holding_build_folder(settings, listener):
+        product = shippable(context, choices)
+        if "wheel" in formats:
+            wheel_version(product)
+        for name, each in product.components.items() if set(formats) & set(_NATIVE) else ():
+            if each["license"] and not parts.licence_files(product, name):
+                listener(Notice(f"{name} installs no licence text; its packages only name the licence", warning=True))
+        output.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".rockbuild-", dir=output) as temporary:
+            staging = Path(temporary).resolve()
+            names = _write_all(context, product, list(dict.fromkeys(formats)), staging)
+            for name in names:
+                (output / name).parent.mkdir(parents=True, exist_ok=True)
+                (staging / name).replace(output / name)
+        update_checksums(output, names)
+    return [output / name for name in [*names, CHECKSUMS]]
+
+
+def shippable(context: Context, choices: Choices) -> Product:
+    """The build folder's tree, if it is whole, checked, and made of pinned sources."""
+    settings = context.settings
+    stack = read_stack(settings.dist)
+    if settings.targets is not None and list(context.project.targets) != stack["targets"]:
+        message = f"the tree was built for {', '.join(stack['targets']) or 'no GPU target'}, not for {settings.targets}"
+        raise UsageError("stale-tree", message, hint="run `rockbuild build` with these targets first")
+    states = {"develop": "is built from a checkout", "out-of-date": "is out of date"}
+    faults = [
+        f"{name} {text}" for name, each in stack["components"].items() for key, text in states.items() if each[key]
+    ]
+    faults += ["part of it comes from --against"] if stack["against"] else []
+    if faults and not choices.allow_develop:
+        hint = "return to the pins (`develop --stop`, --no-against) and build, or pass --allow-develop"
+        raise RockbuildError("developed", "the tree does not come from its pins alone", hint=hint, details=faults)
+
+    context.store.open_for_writing()
+    context.listener(Phase(TREE, "verify"))
+    tree = read_tree(settings.dist, stack)
+    if settings.verify and not TreeRecord.load(settings).verified:
+        for error in verify_tree(context, settings.dist, unproven=()).errors():
+            raise error
+    epoch = stack["epoch"] if settings.epoch is None else settings.epoch
+    return Product(settings.dist, tree, stack, choices, epoch, settings.prefix)
+
+
+def _write_all(context: Context, product: Product, formats: Sequence[str], staging: Path) -> list[str]:
+    saved = read_json(saved_lock_path(context.settings))
+    if not saved:
+        raise RockbuildError("no-tree", "the build folder has lost its tree's lock", hint="run `rockbuild build` again")
+    lock_name, lock = f"{product.stem}.lock", lock_text(saved)
+    build_root = read_lock(staging / lock_name, saved["files"][f"toolchain/{LOCK_NAME}"].encode())
+    documents = {lock_name: lock, f"{product.stem}.cdx.json": _json(sbom(product, build_root)), **modulefiles(product)}
+    names: list[str] = []
+    for form in formats:
+        context.listener(Phase(TREE, f"package as {form}"))
+        made = {path.name: digest_file(path) for path in _WRITERS[form](context, product, staging)}
+        statement = provenance(product, form, made, (lock_name, digest_bytes(lock)))
+        documents[f"{product.stem}.{form}.provenance.json"] = _json(statement)
+        names += made
+    for name, content in documents.items():
+        write_atomically(staging / name, content)
+    return [*names, *sorted(documents)]
+
+
+def _json(document: object) -> bytes:
+    return json.dumps(document, indent=1, sort_keys=True).encode() + b"\n"
+
+
+def update_checksums(folder: Path, names: Iterable[str]) -> None:
+    """Lines for other files that are still there stay, so that one folder can collect several formats."""
+    path = folder / CHECKSUMS
+    lines = os.fsdecode(path.read_bytes()).splitlines() if path.exists() else []
+    kept = {line[66:]: line for line in lines if (folder / line[66:]).is_file()}
+    kept |= {name: f"{digest_file(folder / name)}  {name}" for name in names}
+    write_atomically(path, os.fsencode("".join(f"{kept[name]}\n" for name in sorted(kept))))

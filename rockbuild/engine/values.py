@@ -1,0 +1,147 @@
+"""Reading one setting's value, as typed in a flag, a variable or a file."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from rockbuild.model.errors import UsageError
+from rockbuild.model.settings import SYSTEM_PREFIX, is_manifest_path
+from rockbuild.model.units import parse_size
+
+MAX_JOBS = 4096
+
+
+def _text(value: Any, folder: Path) -> str:
+    if not isinstance(value, str):
+        raise ValueError("expected text in quotes")
+    return value.strip()
+
+
+def _switch(value: Any, folder: Path) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ValueError(f'"{value}" is neither true nor false')
+    return word in ("1", "true", "yes", "on")
+
+
+def _jobs(value: Any, folder: Path) -> int:
+    if not re.fullmatch(r"\s*[0-9]{1,9}\s*", str(value)) or not 1 <= int(value) <= MAX_JOBS:
+        raise ValueError(f'"{value}" is not a number of jobs from 1 to {MAX_JOBS}')
+    return int(value)
+
+
+def _path(value: Any, folder: Path) -> str:
+    if not _text(value, folder):
+        raise ValueError("the path is empty")
+    return os.path.abspath(folder / os.path.expanduser(str(value)))
+
+
+def _manifest(value: Any, folder: Path) -> str:
+    return _path(value, folder) if is_manifest_path(_text(value, folder)) else _text(value, folder)
+
+
+def _words(value: Any, folder: Path) -> tuple[str, ...]:
+    items = value if isinstance(value, list | tuple) else [value]
+    return tuple(word for item in items for word in re.split(r"[,\s]+", _text(item, folder)) if word)
+
+
+def _targets(value: Any, folder: Path) -> str:
+    return ",".join(_text(item, folder) for item in (value if isinstance(value, list | tuple) else [value]))
+
+
+def _mirrors(value: Any, folder: Path) -> tuple[str, ...]:
+    items = [_text(item, folder) for item in value] if isinstance(value, list | tuple) else _words(value, folder)
+    return tuple(item if "://" in item else Path(_path(item, folder)).as_uri() for item in items)
+
+
+def _overrides(value: Any, folder: Path) -> dict[str, str]:
+    if isinstance(value, dict):  # [set] with rocfft.OPTION = value, which TOML reads as nested tables
+        from rockbuild.model.fields import cmake_value
+
+        flat: dict[str, str] = {}
+        for name, inner in value.items():
+            nested = _overrides(inner, folder) if isinstance(inner, dict) else None
+            flat |= {name: str(cmake_value(inner))} if nested is None else {f"{name}.{k}": v for k, v in nested.items()}
+        return flat
+    pairs = [str(item).partition("=") for item in (value if isinstance(value, list | tuple) else [value])]
+    for name, equals, _ in pairs:
+        if not equals or "." not in name:
+            raise ValueError(f'"{name}" is not of the form COMPONENT.OPTION=VALUE')
+    return {name.strip(): setting for name, _, setting in pairs}
+
+
+def _prefix(value: Any, folder: Path) -> str:
+    path = "/" + os.path.normpath(os.path.expanduser(_text(value, folder))).lstrip("/")
+    if not _text(value, folder).startswith(("/", "~/")) or path == "/":
+        raise ValueError(f'"{value}" is not an absolute path below /')
+    return _plain_path(path)
+
+
+def _libdir(value: Any, folder: Path) -> str:
+    path = os.path.normpath(_text(value, folder))
+    if path.startswith(("/", ".")) or " " in path:
+        raise ValueError(f'"{value}" is not a folder within the prefix, such as lib64')
+    return _plain_path(path)
+
+
+def _plain_path(path: str) -> str:
+    if awkward := re.search(r"[;:$#%\"'\\|`\[\]{}=*?\x00-\x1f\udc80-\udcff]", path):
+        raise ValueError(f"CMake, run paths or package formats cannot take {awkward[0]!r} in this path")
+    return path
+
+
+def _system(value: Any, folder: Path) -> dict[str, str]:
+    if isinstance(value, dict):
+        return {name: _plain_path(_path(prefix, folder)) for name, prefix in value.items()}
+    prefixes = {}
+    for item in value if isinstance(value, list | tuple) else [value]:
+        for entry in _text(item, folder).split(","):
+            name, equals, prefix = entry.partition("=")
+            prefixes[name.strip()] = _plain_path(_path(prefix, folder)) if equals else SYSTEM_PREFIX
+    return prefixes
+
+
+def _epoch(value: Any, folder: Path) -> int:
+    if not re.fullmatch(r"\s*[0-9]{1,10}\s*", str(value)) or int(value) >= 1 << 32:
+        raise ValueError(f'"{value}" is not a number of seconds since 1970')
+    return int(value)
+
+
+def _host_flags(value: Any, folder: Path) -> dict[str, str]:
+    if not isinstance(value, dict):
+        raise ValueError("expected a table")
+    return {name: _text(flags, folder) for name, flags in value.items()}
+
+
+_READERS: dict[str, Callable[[Any, Path], Any]] = {
+    **dict.fromkeys(("build_dir", "cache_dir", "against", "bundle"), _path),
+    **dict.fromkeys(("profile", "host_path", "snapshot_url"), _text),
+    **dict.fromkeys(("host", "host_cmake", "require_sandbox", "with_tests", "debug_info", "gpu"), _switch),
+    **dict.fromkeys(("compiler_cache", "offline", "keep_going", "verify", "install_tools"), _switch),
+    **dict.fromkeys(("bundle_libraries", "env_flags"), _switch),
+    "system": _system,
+    "prefix": _prefix,
+    "libdir": _libdir,
+    "manifest": _manifest,
+    "targets": _targets,
+    "overrides": _overrides,
+    "from_source": _words,
+    "mirrors": _mirrors,
+    "jobs": _jobs,
+    "memory": lambda value, folder: parse_size(str(value)),
+}
+# These have no option of their own. They come from the usual variables, or from a lock.
+_INDIRECT = {"epoch": _epoch, "host_flags": _host_flags}
+PUBLIC_NAMES = {name: {"overrides": "set", "mirrors": "mirror"}.get(name, name).replace("_", "-") for name in _READERS}
+BY_PUBLIC_NAME = {public: name for name, public in PUBLIC_NAMES.items()} | {"mirrors": "mirrors"}
+
+
+def read_value(name: str, value: Any, folder: Path, where: Callable[[], str]) -> Any:
+    try:
+        return (_READERS | _INDIRECT)[name](value, folder)
+    except ValueError as error:
+        raise UsageError(
+            "bad-setting", str(error), where=where(), hint="`rockbuild build --help` explains it"
+        ) from None

@@ -1,0 +1,51 @@
+"""An offline bundle: a plain tar file of a lock, downloads by checksum and git packs by commit."""
+
+import contextlib
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from rockbuild.model.errors import UsageError
+
+# The first member. Its name carries the version of the bundle's format.
+LOCK_MEMBER = "rockbuild-bundle-1.lock"
+_SIGNATURE = b"rockbuild-bundle-"
+_HINT = "`rockbuild fetch --bundle FILE` writes one; copy it whole, and do not compress it"
+
+
+def file_member(sha256: str) -> str:
+    return f"files/{sha256}"
+
+
+def pack_member(commit: str) -> str:
+    return f"git/{commit}.pack"
+
+
+def is_bundle(path: Path) -> bool:
+    with contextlib.suppress(OSError), path.open("rb") as stream:
+        return stream.read(len(_SIGNATURE)) == _SIGNATURE
+    return False
+
+
+def require_bundle(path: Path) -> None:
+    if not is_bundle(path):
+        raise UsageError("bad-bundle", f"{path} {'is not a bundle' if path.exists() else 'does not exist'}", hint=_HINT)
+
+
+@contextlib.contextmanager
+def member_of(path: Path | None, name: str) -> Iterator[IO[bytes] | None]:
+    """The member's content, or None if the bundle lacks it. Nothing is unpacked, so no name in it reaches the disk."""
+    if path is None:
+        yield None
+        return
+    require_bundle(path)
+    try:
+        with tarfile.open(path, "r:") as archive:
+            first = archive.next()
+            if first is None or first.name != LOCK_MEMBER:
+                raise UsageError("newer-format", f"{path} is a bundle of another format", hint="use a newer rockbuild")
+            found = next((info for info in archive if info.name == name and info.isfile()), None)
+            yield archive.extractfile(found) if found else None
+    except tarfile.TarError as error:
+        raise UsageError("bad-bundle", f"{path} is damaged or cut short: {error}", hint=_HINT) from None

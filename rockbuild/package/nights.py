@@ -1,0 +1,130 @@
+"""The folder that nights are published to: a folder for each, a `latest` link and an index page."""
+
+import contextlib
+import datetime
+import os
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from html import escape
+from pathlib import Path
+from urllib.parse import quote
+
+import filelock
+
+from rockbuild.model.errors import UsageError
+from rockbuild.store.files import (
+    claim_folder,
+    empty_folder,
+    read_json,
+    remove_tree,
+    replacing,
+    swap_into_place,
+    write_atomically,
+    write_json,
+)
+
+NIGHT_FORMAT = 1
+_OWN_FOLDER = ".rockbuild-nights"
+_RECORD = "night.json"
+_KIND = "rockbuild night"
+_PAGE_START = '<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8"><meta name="generator" content="rockbuild">\n'
+
+
+@dataclass
+class Night:
+    name: str
+    date: str  # YYYYMMDD
+    ok: bool
+    targets: list[str]
+    lock: str  # its file name
+    request: str  # a digest of that lock and of how it is packaged
+    keys: dict[str, str | None] = field(default_factory=dict)
+    summary: str = ""
+    kind: str = _KIND
+    format: int = NIGHT_FORMAT
+
+
+@dataclass(frozen=True)
+class Nights:
+    folder: Path
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """One nightly at a time. The folder may hold other things, but not under our two names."""
+        latest, index = self.folder / "latest", self.folder / "index.html"
+        foreign = [latest] if os.path.lexists(latest) and not latest.is_symlink() else []
+        foreign += [index] if index.exists() and not index.read_bytes().startswith(_PAGE_START.encode()) else []
+        if foreign:
+            message = f"{foreign[0]} exists, and rockbuild did not create it"
+            raise UsageError("foreign-folder", message, hint="move it away, or choose another --output")
+        claim_folder(self.folder / _OWN_FOLDER, "--output")
+        with filelock.FileLock(self.folder / _OWN_FOLDER / "lock"):
+            yield
+
+    def _read(self, name: str) -> Night | None:
+        record = read_json(self.folder / name / _RECORD)
+        if (record.get("kind"), record.get("name"), record.get("format")) != (_KIND, name, NIGHT_FORMAT):
+            return None  # someone's own folder, or a night that they copied or renamed in order to keep it
+        return Night(**record)
+
+    def all(self) -> list[Night]:
+        """Newest first."""
+        nights = filter(None, (self._read(name) for name in os.listdir(self.folder)))
+        return sorted(nights, key=lambda night: (night.date, night.ok, len(night.name), night.name), reverse=True)
+
+    def latest(self) -> Night | None:
+        link = self.folder / "latest"
+        return self._read(os.readlink(link)) if link.is_symlink() else None
+
+    def free_version(self, version: str) -> str:
+        """A second night on one day is a post-release of the first, since what is published never changes."""
+        name, number = version, 0
+        while os.path.lexists(self.folder / name):
+            number += 1
+            name = f"{version}.post{number}"
+        return name
+
+    def staging(self) -> Path:
+        return empty_folder(self.folder / _OWN_FOLDER / "staging")
+
+    def publish(self, night: Night, staging: Path) -> None:
+        write_json(staging / _RECORD, asdict(night), indent=1)
+        if os.path.lexists(self.folder / night.name) and self._read(night.name) is None:
+            message = f"{self.folder / night.name} exists, and rockbuild did not create it"
+            raise UsageError("foreign-folder", message, hint="move it away")
+        swap_into_place(staging, self.folder / night.name)
+        remove_tree(staging)
+        if night.ok:
+            with replacing(self.folder / "latest") as link:
+                link.symlink_to(night.name)
+
+    def expire(self, today: datetime.date, days: int) -> list[str]:
+        """The latest good night stays, however old."""
+        oldest = f"{today - datetime.timedelta(days=days - 1):%Y%m%d}"
+        expired = [night.name for night in self.all() if night.date < oldest and night != self.latest()]
+        for name in expired:
+            staging = self.staging()
+            (self.folder / name).rename(staging / name)  # so that no one sees half a night
+            remove_tree(staging)
+        return expired
+
+    def write_index(self) -> None:
+        latest = self.latest()
+        rows = []
+        for night in self.all():
+            files = sorted(path.name for path in (self.folder / night.name).iterdir() if path.is_file())
+            links = "<br>".join(f'<a href="{quote(f"{night.name}/{name}")}">{escape(name)}</a>' for name in files)
+            result = "latest" if night == latest else "good" if night.ok else "<strong>failed</strong>"
+            cells = [escape(night.name), result, escape(", ".join(night.targets)), escape(night.summary), links]
+            rows.append("<tr>" + "".join(f"<td>{cell}" for cell in cells))
+        page = [
+            _PAGE_START + '<meta name="viewport" content="width=device-width"><title>Nightly builds</title>',
+            "<style>:root { color-scheme: light dark; font: 14px/1.45 system-ui, sans-serif; }",
+            "table { border-collapse: collapse; } strong { color: #d9480f; }",
+            "th, td { padding: .4rem .8rem; border-bottom: 1px solid #8884; text-align: left; vertical-align: top; }",
+            "</style><h1>Nightly builds</h1><p>Checked without a GPU.",
+            "<table><tr><th>Night<th>Result<th>Targets<th>What happened<th>Files",
+            *rows,
+            "</table></html>\n",
+        ]
+        write_atomically(self.folder / "index.html", "\n".join(page).encode(errors="replace"))

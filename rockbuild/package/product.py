@@ -1,0 +1,121 @@
+"""What is being packaged, and under which names."""
+
+import os
+import re
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rockbuild.dist.audit import altered_files
+from rockbuild.dist.stack import STACK_PATH, VERSION_PATH
+from rockbuild.model.digests import digest_bytes, digest_file
+from rockbuild.model.errors import RockbuildError, UsageError
+from rockbuild.store.signatures import walk
+from rockbuild.store.tree import FOLDER, Entry, Tree, normalised
+
+_TARGETS_IN_A_NAME = 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """The options of `rockbuild package`."""
+
+    name: str = "rocm"
+    vendor: str = "rockbuild"
+    version: str | None = None  # the tree's by default
+    revision: str = "1"
+    compression: str = "zstd"
+    split: bool = False
+    allow_develop: bool = False
+
+    def __post_init__(self) -> None:
+        for option, value, pattern, shape in (
+            ("name", self.name, r"[a-z][a-z0-9]+([.-][a-z0-9]+)*", "lower-case letters, digits, . and -"),
+            ("vendor", self.vendor, r"[^\s\udc80-\udcff]+( [^\s\udc80-\udcff]+)*", "one line of text"),
+            ("package-version", self.version or "0", r"[0-9][a-z0-9.+~]*", "a digit, then letters, digits and . + ~"),
+            ("revision", self.revision, r"[a-z0-9][a-z0-9.+~]*", "letters, digits and . + ~"),
+        ):
+            if not re.fullmatch(pattern, value) or len(value) > 200:
+                raise UsageError("bad-value", f'--{option} "{value}" cannot go into a package', hint=f"use {shape}")
+
+
+@dataclass(frozen=True)
+class Product:
+    folder: Path
+    tree: Tree
+    stack: dict[str, Any]
+    choices: Choices
+    epoch: int
+    asked_prefix: str | None
+
+    @property
+    def components(self) -> dict[str, dict[str, Any]]:
+        components: dict[str, dict[str, Any]] = self.stack["components"]
+        return components
+
+    @property
+    def version(self) -> str:
+        return self.choices.version or safe_version(self.stack["version"])
+
+    @property
+    def title(self) -> str:
+        return f"{self.choices.name}-{self.version}"
+
+    @property
+    def prefix(self) -> str:
+        return self.asked_prefix or self.stack["prefix"] or f"/opt/{self.title}"
+
+    @property
+    def targets_label(self) -> str:
+        names = [re.sub(r":(\w+)([+-])", _feature, target) for target in self.stack["targets"]]
+        if len(names) > _TARGETS_IN_A_NAME:  # a file name has room for only so many
+            return f"{len(names)}targets-{digest_bytes(' '.join(names).encode())[:8]}"
+        return "-".join(names)
+
+    @property
+    def stem(self) -> str:
+        return "-".join(filter(None, [self.title, self.targets_label]))
+
+    def owner(self, path: str) -> str | None:
+        """None for the files that rockbuild itself adds, and for those of a foreign tree."""
+        owner: str | None = self.stack["files"].get(path)
+        return owner if owner in self.components else None
+
+    def path_of(self, path: str, entry: Entry | None = None) -> str:
+        return f"{self.folder}/{path}"
+
+
+def safe_version(version: str) -> str:
+    """In the form that every package format takes."""
+    version = re.sub(r"[^a-z0-9.+~]", ".", version.lower())
+    return version if version[0].isdigit() else f"0~{version}"
+
+
+def _feature(match: re.Match[str]) -> str:
+    return f".{match[1]}" if match[2] == "+" else f".no{match[1]}"
+
+
+def read_tree(folder: Path, stack: dict[str, Any]) -> Tree:
+    """The folder's files, which must be exactly those that were built."""
+    tree: Tree = {}
+    for path, status in walk(str(folder), lambda path: path.endswith("/__pycache__") and not _listed(stack, path)):
+        if stat.S_ISLNK(status.st_mode):
+            tree[path] = Entry("link", os.readlink(folder / path))
+        elif stat.S_ISDIR(status.st_mode):
+            tree[path] = FOLDER
+        else:
+            digest = stack["sha256"].get(path) or digest_file(folder / path)
+            tree[path] = Entry("executable" if status.st_mode & stat.S_IXUSR else "file", digest, status.st_size)
+    tree = normalised(tree, str(folder))
+    faults = [f"{path} is missing" for path in sorted(stack["files"].keys() - tree.keys())]
+    faults += [f"{path} was added" for path in sorted(tree.keys() - stack["files"].keys() - {STACK_PATH, VERSION_PATH})]
+    faults += [f"{path} was edited" for path in altered_files(folder, stack, tree)]
+    if faults:
+        message = f"{folder} is no longer as it was built"
+        raise RockbuildError("tree-edited", message, hint="`rockbuild build` restores it", details=faults[:10])
+    return tree
+
+
+def _listed(stack: dict[str, Any], folder: str) -> bool:
+    return any(path.startswith(folder + "/") for path in stack["files"])

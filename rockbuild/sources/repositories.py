@@ -1,0 +1,170 @@
+"""What we ask of a remote git repository: a reference, one commit with its submodules, or a stretch of history."""
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from rockbuild.model.bundle import member_of, pack_member
+from rockbuild.model.errors import RockbuildError, UsageError, suggest
+from rockbuild.model.processes import Supervisor
+from rockbuild.model.settings import Settings
+from rockbuild.sources.git import Git, GitFailed, read_commit
+from rockbuild.sources.http import without_credentials
+from rockbuild.store.store import Store
+from rockbuild.store.tree import Tree, nested, normalised
+
+_MAX_SUBMODULE_DEPTH = 16
+_ATTEMPTS = 3
+_PROTOCOLS = "file:git:http:https:ssh"
+_BROKEN_TRANSFER = re.compile(r"early EOF|RPC failed|hung up unexpectedly|reset by peer|Empty reply|error: 5\d\d")
+_HISTORY_DEPTHS = (256, 4096, 65536)
+_FETCH = ("--git-dir=.", "-c", "gc.auto=0", "fetch", "-q", "--no-tags", "--no-recurse-submodules")
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    subject: str
+
+
+def is_local(url: str) -> bool:
+    return url.startswith(("/", "file:"))
+
+
+@dataclass(frozen=True)
+class Remote:
+    store: Store
+    supervisor: Supervisor
+    settings: Settings
+    keep_packs: Path | None = None  # receives each fetched commit under its name in a bundle
+
+    def _refuse_offline(self, url: str) -> None:
+        if self.settings.offline and not is_local(url):
+            message = f"{without_credentials(url)} is not in the cache, and --offline is set"
+            raise RockbuildError("offline", message, hint="run `rockbuild fetch` with a network first")
+
+    @contextlib.contextmanager
+    def _repository(self, failure: str, commit: str = "") -> Iterator[Git]:
+        """An empty one, fit for `commit`."""
+        with self.store.scratch() as folder:
+            git = Git(folder, self.supervisor, GIT_ALLOW_PROTOCOL=_PROTOCOLS)
+            try:
+                git("init", "-q", "--bare", "--template=", f"--object-format={'sha256' if commit[40:] else 'sha1'}")
+                yield git
+            except GitFailed as error:
+                hint = "check the repository's address and your access to it" + (", and the commit" if commit else "")
+                raise RockbuildError("git", failure, hint=hint, details=str(error).splitlines()[:5]) from None
+
+    def resolve(self, url: str, reference: str) -> str:
+        """The commit of a tag, a branch or a full commit ID, which the repository is seen to have."""
+        self._refuse_offline(url)
+        shown = without_credentials(url)
+        if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", reference.lower()):
+            self.fetch_commit(url, reference.lower(), submodules=False)
+            return reference.lower()
+        with self._repository(f"cannot read {shown}") as git:
+            listing = git("ls-remote", "--", url, as_user=True).decode(errors="replace")
+        commits = {name: commit for commit, _, name in (line.partition("\t") for line in listing.splitlines())}
+        for folder in ("", "refs/tags/", "refs/heads/"):
+            if commit := commits.get(f"{folder}{reference}^{{}}") or commits.get(f"{folder}{reference}"):
+                return commit
+        known = [name.split("/", 2)[-1] for name in commits if not name.endswith("^{}")]
+        hint = suggest(reference.removeprefix("refs/heads/"), known, "give a tag, a branch, or a commit ID in full")
+        raise UsageError("unknown-reference", f'{shown} has no tag or branch "{reference}"', hint=hint)
+
+    def fetch_commit(self, url: str, commit: str, *, submodules: bool, depth: int = 0) -> Tree:
+        shown = without_credentials(url)
+        if depth > _MAX_SUBMODULE_DEPTH:
+            raise RockbuildError("too-deep", f"submodules nest over {_MAX_SUBMODULE_DEPTH} deep at {shown}")
+        with self._repository(f"cannot fetch commit {commit[:12]} from {shown}", commit) as git:
+            if not self._take_from_bundle(git, commit):
+                self._refuse_offline(url)
+                _fetch(git, url, commit)
+            tree, gitlinks = read_commit(git, self.store, commit)
+            urls = _submodule_urls(git, commit, url) if submodules and gitlinks and ".gitmodules" in tree else {}
+            if self.keep_packs:
+                _write_pack(git, commit, self.keep_packs / pack_member(commit))
+        for path, pinned in gitlinks.items():
+            if path in urls:
+                tree |= nested(self.fetch_commit(urls[path], pinned, submodules=True, depth=depth + 1), path)
+        return normalised(tree, shown)
+
+    def _take_from_bundle(self, git: Git, commit: str) -> bool:
+        """git computes the ID of every object in the pack, so a bundle cannot pass off other files as the commit's."""
+        with member_of(self.settings.bundle, pack_member(commit)) as member:
+            if member is None:
+                return False
+            with (git.folder / "objects/pack/pack-bundle.pack").open("wb") as pack:
+                shutil.copyfileobj(member, pack)
+        try:
+            git("--git-dir=.", "index-pack", "objects/pack/pack-bundle.pack")
+        except GitFailed as error:
+            message = f"{self.settings.bundle} holds a damaged copy of commit {commit[:12]}"
+            raise RockbuildError("checksum", message, hint="make the bundle again", details=[str(error)]) from None
+        return True
+
+    def history(self, url: str, old: str, new: str, folder: str = ".") -> list[Commit] | None:
+        """The branch's own commits after `old` that touch the folder, oldest first. None if `new` is not after it."""
+        self._refuse_offline(url)
+        with self._repository(f"cannot read the history of {without_credentials(url)}", new) as git:
+            git("--git-dir=.", "config", "--", "remote.origin.url", url)  # a filter needs a remote with a name
+            for depth in _HISTORY_DEPTHS:
+                git(*_FETCH, "--filter=blob:none", f"--depth={depth}", "origin", new, as_user=True)
+                if old.encode() in git("--git-dir=.", "rev-list", new).split():
+                    paths = [] if folder == "." else [f":(literal){folder}"]
+                    options = ["--first-parent", "--reverse", "-z", "--format=%H %s"]
+                    log = git("--git-dir=.", "log", *options, f"{old}..{new}", "--", *paths).decode(errors="replace")
+                    return [Commit(*line.split(" ", 1)) for line in log.split("\0") if line]
+                if not (git.folder / "shallow").exists():
+                    break
+        return None
+
+
+def _write_pack(git: Git, commit: str, path: Path) -> None:
+    path.parent.mkdir(exist_ok=True)
+    objects = git("--git-dir=.", "rev-list", "--objects", "--no-walk", commit)
+    # One thread makes the same pack each time.
+    name = git("--git-dir=.", "pack-objects", "-q", "--threads=1", "--no-reuse-object", "ours", stdin=objects)
+    (git.folder / f"ours-{name.decode().strip()}.pack").replace(path)
+
+
+def _fetch(git: Git, url: str, commit: str) -> None:
+    for remaining in reversed(range(_ATTEMPTS)):
+        try:
+            git(*_FETCH, "--depth=1", "--", url, commit, as_user=True)
+            return
+        except GitFailed as error:
+            if re.search("unadvertised object|does not support shallow", str(error)):
+                # An old or plain HTTP server cannot give a single commit.
+                git(*_FETCH, "--", url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", as_user=True)
+                return
+            if not remaining or not _BROKEN_TRANSFER.search(str(error)):
+                raise
+
+
+def _submodule_urls(git: Git, commit: str, parent_url: str) -> dict[str, str]:
+    items = os.fsdecode(git("config", "-z", "--list", f"--blob={commit}:.gitmodules")).split("\0")
+    config = {name: value for name, _, value in (item.partition("\n") for item in items)}
+    urls = {}
+    for name, path in config.items():
+        url = config.get(name.removesuffix("path") + "url")
+        if name.startswith("submodule.") and name.endswith(".path") and url:
+            urls[path] = _relative_to(parent_url, url)
+            if is_local(urls[path]) and not is_local(parent_url):
+                raise GitFailed(f"its submodule {path} points at a folder of this machine")
+    return urls
+
+
+def _relative_to(parent: str, url: str) -> str:
+    if not url.startswith(("./", "../")):
+        return url
+    parent = parent.rstrip("/") + "/"
+    while url.startswith(("./", "../")):
+        step, _, url = url.partition("/")
+        if step == "..":
+            parent = re.sub(r"[^/:]+/$", "", parent)
+    return parent + url

@@ -1,0 +1,129 @@
+"""`nightly` and `bisect`, over local git repositories."""
+
+import os
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+from support.stack import Stack, commit, diff, git, snapshot, write
+
+
+@pytest.fixture
+def upstream(chain):
+    """base and middle share one repository, top has its own, and aside is not built."""
+    chain.mono = chain.root / "mono"
+    for name in ("base", "middle"):
+        shutil.copytree(chain.source(name), chain.mono / name)
+        chain.pin(name, source={"git": str(chain.mono), "branch": "main", "subdir": name})
+    chain.pin("top", source={"git": "../src/top", "branch": "main"})
+    chain.document["profiles"] = {"default": ["top"]}
+    chain.save()
+    commit(chain.mono)
+    commit(chain.source("top"))
+    chain.nights = chain.root / "public"
+    return chain
+
+
+def night(stack, day, *options, code=0):
+    return stack.run("nightly", "--json", "-o", stack.nights, "--date", f"202601{day:02}", *options, code=code)
+
+
+def change(repository, path, text, message):
+    write(repository / path, text)
+    return commit(repository, message)
+
+
+def published(stack):
+    return sorted(name for name in os.listdir(stack.nights) if not name.startswith("."))
+
+
+def test_three_nights_and_the_bisect_of_the_break(upstream, tmp_path):
+    night(upstream, 1)
+    change(upstream.mono, "middle/data.txt", "newer\n", "Improve <middle>")
+    second = night(upstream, 2)
+    folder = upstream.nights / "1.0a20260102"
+    assert second.built == {"middle", "top"} and os.readlink(upstream.nights / "latest") == folder.name
+    changes = (folder / "changes.txt").read_text()
+    assert "Improve <middle>" in changes and "base" not in changes
+    subprocess.run(["sha256sum", "--quiet", "--check", "SHA256SUMS"], cwd=folder, check=True)
+    subprocess.run(["tar", "-xf", folder / "rocm-1.0a20260102.tar.zst", "-C", tmp_path], check=True)
+    upstream.run("verify", "--tree", tmp_path / "rocm-1.0a20260102")
+
+    before = published(upstream)
+    assert night(upstream, 3).json["result"] == "unchanged"
+    change(upstream.mono, "elsewhere/notes", "", "Touch nothing that is built")
+    assert night(upstream, 3).json["result"] == "unchanged"
+    assert published(upstream) == before
+
+    change(upstream.source("top"), "notes", "", "Harmless")
+    for number in range(6):
+        change(upstream.mono, "base/notes", str(number), "Harmless")
+        change(upstream.mono, "middle/notes", str(number), "Harmless")
+        if number == 1:
+            culprit = change(upstream.mono, "middle/CMakeLists.txt", "message(FATAL_ERROR <broken>)", "Break it")
+    failed = night(upstream, 4, code=1)
+    assert os.readlink(upstream.nights / "latest") == folder.name
+    report = ElementTree.parse(upstream.nights / "1.0a20260104-failed/junit.xml")
+    assert "<broken>" in report.find(".//testcase[@name='middle']/failure").text
+    assert report.find(".//testcase[@name='top']/skipped") is not None
+    index = (upstream.nights / "index.html").read_text()
+    assert "1.0a20260102/rocm-1.0a20260102.tar.zst" in index and "<broken>" not in index
+
+    found = upstream.run("bisect", "--json", second.json["lock"], failed.json["lock"], "--", "true").json
+    assert (found["component"], found["commit"]) == ("middle", culprit)
+    assert found["trials"] <= 7
+
+    # The lock alone repeats a night, though the branches have moved and the manifest is gone.
+    other = Stack(tmp_path / "other")
+    for inner in ("manifests", "components"):
+        shutil.rmtree(upstream.root / inner)
+    other.build("--manifest", second.json["lock"])
+    assert snapshot(other.dist) == snapshot(tmp_path / "rocm-1.0a20260102")
+
+
+def test_bisect_asks_the_command_and_honours_skips(upstream):
+    good = night(upstream, 1).json["lock"]
+    commits = [change(upstream.mono, "base/data.txt", f"{text}\n", text) for text in ("a", "odd", "wrong", "wrong2")]
+    bad = night(upstream, 2).json["lock"]
+    test = '! grep -q wrong "$ROCM_PATH/share/top/data.txt"'
+    assert upstream.run("bisect", "--json", good, bad, "--", "sh", "-c", test).json["commit"] == commits[2]
+    skipping = f'grep -q odd "$ROCM_PATH/share/top/data.txt" && exit 125; {test}'
+    found = upstream.run("bisect", "--json", good, bad, "--", "sh", "-c", skipping).json
+    assert (found["component"], found["commit"], len(found["suspects"])) == ("base", None, 2)
+    assert "is not good" in upstream.run("bisect", bad, good, "--", "sh", "-c", test, code=1).err
+    assert upstream.run("bisect", "--json", upstream.manifest, bad, code=2).reason == "bad-lock"
+
+
+def test_bisect_blames_a_patch_and_not_the_commits_beside_it(upstream):
+    good = night(upstream, 1).json["lock"]
+    upstream.patch("base", diff("data.txt", "base\n", "wrong\n"))
+    change(upstream.mono, "base/notes", "", "Harmless")
+    bad = night(upstream, 2).json["lock"]
+    test = '! grep -q wrong "$ROCM_PATH/share/top/data.txt"'
+    assert "the patches or recipe of base" in upstream.run("bisect", good, bad, "--", "sh", "-c", test).out
+
+
+def test_old_nights_expire_but_not_the_latest_nor_anything_else(upstream):
+    write(upstream.nights / "0.9a20200101/mine", "")
+    night(upstream, 1)
+    shutil.copytree(upstream.nights / "1.0a20260101", upstream.nights / "kept")
+    git(upstream.source("top"), "commit", "-q", "--amend", "-m", "Rewrite history")
+    change(upstream.source("top"), "data.txt", "again\n", "Twice in a day")
+    night(upstream, 1)
+    assert "rewritten" in (upstream.nights / "latest/changes.txt").read_text()
+    change(upstream.source("top"), "CMakeLists.txt", "broken(", "Break it")
+    assert night(upstream, 20, "--keep", "5", code=1).json["expired"] == ["1.0a20260101"]
+    assert published(upstream) == [
+        *("0.9a20200101", "1.0a20260101.post1", "1.0a20260120-failed"),
+        *("index.html", "kept", "latest"),
+    ]
+
+
+def test_refusals(upstream):
+    assert "rockbuild nightly" in upstream.build(code=2).err
+    page = write(upstream.nights / "index.html", "mine")
+    assert night(upstream, 1, code=2).reason == "foreign-folder" and page.read_text() == "mine"
+    page.unlink()
+    upstream.pin("top", source={"git": "../src/top", "branch": "mian"})
+    assert 'did you mean "main"' in night(upstream, 1, code=2).err
