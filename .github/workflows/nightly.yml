@@ -1,0 +1,38 @@
+name: nightly
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+permissions:
+  contents: read
+concurrency: nightly
+jobs:
+  night:
+    runs-on: ubuntu-24.04
+    strategy:
+      fail-fast: false
+      matrix:
+        family: [gfx94X-dcgpu, gfx950-dcgpu, gfx110X-all, gfx120X-all]
+    env:
+      FAMILY: ${{ matrix.family }}
+    steps:
+      - uses: actions/checkout@v4
+      - name: Allow the sandbox
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      # The nights are kept too, since tonight is compared with the last good one.
+      - uses: actions/cache@v4
+        with:
+          path: |
+            ~/.cache/rockbuild
+            build/nights
+          key: nightly-${{ matrix.family }}-${{ github.run_id }}
+          restore-keys: nightly-${{ matrix.family }}-
+      - run: ci/nightly "$FAMILY" --keep 2
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: ${{ matrix.family }}
+          path: |
+            build/nights/${{ matrix.family }}
+            !build/nights/${{ matrix.family }}/latest
+          compression-level: 0
