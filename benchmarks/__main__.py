@@ -16,7 +16,7 @@ from rockbuild.model.units import format_size
 def own_memory(bench: Bench) -> Iterator[Figure]:
     """Of the commands that the other cases ran, a first fetch, and the others that read the whole tree."""
     bench.rockbuild("fetch", "--cache-dir", "empty-cache")
-    for arguments in (["verify"], ["plan"], ["why", "hipfft"]):
+    for arguments in (["verify"], ["plan"], ["why", "hipfft"], ["report"], ["package"], ["cache", "verify"]):
         bench.rockbuild(*arguments, watch_every=0.01)
     name, peak = max(bench.own_memory.items(), key=lambda item: item[1])
     yield Figure(
@@ -28,7 +28,7 @@ CASES = {
     case.__name__.replace("_", "-"): case
     for case in (
         *(real.nothing_changed, real.new_folder, real.cold_core, real.third_target),
-        *(synthetic.plan_scaling, synthetic.hungry_jobs, own_memory),
+        *(synthetic.plan_scaling, synthetic.file_scaling, synthetic.hungry_jobs, own_memory),
     )
 }
 

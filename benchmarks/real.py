@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -13,8 +14,11 @@ from benchmarks import superbuild
 from benchmarks.bench import TARGETS, Bench, Figure, Word, median_seconds, timed
 from rockbuild import Settings, load
 from rockbuild.engine.runs import load_run
+from rockbuild.engine.session import opened
 from rockbuild.model.digests import digest_file
+from rockbuild.model.events import ignore
 from rockbuild.plan.graph import Graph
+from rockbuild.plan.plan import load_project
 
 _COMPILER_CACHES = ("ccache", "device-code")
 _PATCHED_FILE = "hipamd/src/hip_error.cpp"
@@ -43,7 +47,13 @@ def nothing_changed(bench: Bench) -> Iterator[Figure]:
     peer = bench.folder / "buildstream-venv"
     subprocess.run([sys.executable, "-m", "venv", peer], check=True)
     timed([peer / "bin/pip", "install", "BuildStream==2.8.1"], project)
-    theirs = median_seconds([peer / "bin/bst", "--config", "user.conf", "build", "all.bst"], project, 7)
+    with opened(load_project(Settings(cache_dir=bench.cache)), ignore) as context:  # it will not start without one
+        (peer / "bin/bwrap").write_text(
+            f'#!/bin/sh\nexec {shlex.join(context.roots.command("bubblewrap", "bwrap"))} "$@"'
+        )
+    (peer / "bin/bwrap").chmod(0o755)
+    path = f"PATH={os.environ['PATH']}:{peer}/bin"
+    theirs = median_seconds(["env", path, peer / "bin/bst", "--config", "user.conf", "build", "all.bst"], project, 7)
     yield Figure("Nothing changed, to BuildStream", f"{ours / theirs:.2f}", f"{ours:.3f} s / {theirs:.2f} s")
 
 

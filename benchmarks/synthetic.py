@@ -1,5 +1,6 @@
 """The cases on made-up stacks."""
 
+import os
 import random
 import sys
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from pathlib import Path
 from benchmarks import superbuild
 from benchmarks.bench import Bench, Figure, Word, median_seconds, timed
 from rockbuild.model.units import GIB, format_size
+from rockbuild.store.files import write_atomically
 
 _CAP = 2 * GIB
 _HUNGRY_PROJECT = """\
@@ -49,6 +51,26 @@ def plan_scaling(bench: Bench) -> Iterator[Figure]:
         bench.rockbuild("plan", *options, watch_every=0.01)
     basis = f"{seconds[400]:.2f} s / {seconds[40]:.2f} s"
     yield Figure("`plan` on 400 components, to 40", f"{seconds[400] / seconds[40]:.1f}", basis)
+
+
+def file_scaling(bench: Bench) -> Iterator[Figure]:
+    """As many files as the default profile's tree has, then ten times that. They are small, so only their count tells."""
+    count = sum(1 for _ in (bench.folder / "build/dist/rocm").rglob("*"))
+    timings = []
+    for factor in (1, 10):
+        folder = bench.folder / f"files-{factor}"
+        options = _stack(folder, {"files": []}, 'build.system = "copy"\n')
+        for index in range(count * factor):
+            write_atomically(folder / f"source/{index // 20}/{index}.h", b"%d\n" % index * 100)
+        os.sync()
+        commands = {"Hashing": "plan", "Assembling": "build", "Packaging": "package"}
+        timings.append(
+            {work: timed(bench.command(name, *options), folder, watch_every=0.01) for work, name in commands.items()}
+        )
+    for (work, small), large in zip(timings[0].items(), timings[1].values(), strict=True):
+        ratios = f"{large.seconds / small.seconds:.1f} in time, {large.own_memory / small.own_memory:.1f} in memory"
+        basis = f"{large.seconds:.1f} s / {small.seconds:.1f} s; {format_size(large.own_memory)} at most"
+        yield Figure(f"{work} ten times the files", ratios, basis)
 
 
 def hungry_jobs(bench: Bench) -> Iterator[Figure]:

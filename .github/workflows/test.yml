@@ -10,4 +10,5 @@ jobs:
       - name: Allow the sandbox
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: sudo apt-get update && sudo apt-get install -y rpm zstd
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run

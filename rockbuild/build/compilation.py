@@ -152,6 +152,7 @@ class Compilation:
             self._context.listener(Notice(f"{message}; retrying with at most {lease.width} at a time", warning=True))
         self._usage.serial_seconds -= time.monotonic() - started
         self._usage.cache = compiler_caches.cache_statistics(self.room)
+        self._usage.pieces = compiler_caches.pieces_used(self.room)
 
     def install(self, lease: Lease) -> Tree:
         self._enter("install")

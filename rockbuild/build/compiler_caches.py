@@ -60,14 +60,18 @@ def install_launcher(context: Context, step: Step, room: Room) -> list[str]:
     return [python, "-I", "-S", f"-Xpycache_prefix={room.path('tmp')}/pycache", f"{room.path('tools')}/launcher/run.py"]
 
 
-def cache_environment(context: Context, step: Step, room: Room, dependencies: Mapping[str, str]) -> dict[str, str]:
-    """ccache stays off until `ccache_namespace` turns it on."""
+def compiler_identity(context: Context, step: Step, dependencies: Mapping[str, str]) -> str:
     holders = [name for name in step.toolchain.needs[:1] if name in dependencies]
     # The compiler is that of the system, or of the toolchain's first component, or else somewhere in a borrowed tree.
     compiler = [dependencies[name] for name in holders] or (
         sorted(dependencies.values()) if step.toolchain.needs else []
     )
-    identity = digest_json([context.system_digest(()), compiler])
+    return digest_json([context.system_digest(()), compiler])
+
+
+def cache_environment(context: Context, step: Step, room: Room, dependencies: Mapping[str, str]) -> dict[str, str]:
+    """ccache stays off until `ccache_namespace` turns it on."""
+    identity = compiler_identity(context, step, dependencies)
     statistics = f"{room.path('tmp')}/{_STATISTICS}"
     return {
         "ROCKBUILD_COMPONENT": step.name,
@@ -112,9 +116,21 @@ def _surveyed(context: Context, digest: str, folder: Path, label: str) -> shadow
     return shadowing.Survey(**known)
 
 
+def _logged(room: Room) -> list[str]:
+    path = room.folders["tmp"] / _STATISTICS
+    return path.read_text(errors="replace").splitlines() if path.exists() else []
+
+
+def pieces_used(room: Room) -> dict[str, list[str]]:
+    """The entries of the device-code cache that the build made or found, for each target and for the host."""
+    pieces: dict[str, list[str]] = {}
+    for words in (line.split() for line in _logged(room) if line.startswith("entry ")):
+        pieces.setdefault(words[1], []).append(words[-1])
+    return pieces
+
+
 def cache_statistics(room: Room) -> dict[str, int]:
     """Counts such as "hit ccache" and "miss gfx942", from the log that ccache and the launcher share."""
-    path = room.folders["tmp"] / _STATISTICS
     names = {"direct_cache_hit": "hit ccache", "preprocessed_cache_hit": "hit ccache", "cache_miss": "miss ccache"}
-    lines = path.read_text(errors="replace").splitlines() if path.exists() else []
+    lines = _logged(room)
     return dict(Counter(names.get(line, line) for line in lines if line in names or line.startswith(("hit ", "miss "))))

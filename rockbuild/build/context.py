@@ -17,24 +17,24 @@ from rockbuild.model.toolchains import build_root_spec
 from rockbuild.plan.plan import Project
 from rockbuild.plan.steps import Step
 from rockbuild.sources.fetcher import Fetcher
+from rockbuild.store.shared import connect
 from rockbuild.store.store import Store
 
 
 class Context:
-    def __init__(
-        self, project: Project, listener: Listener, supervisor: Supervisor, store: Store | None = None
-    ) -> None:
+    def __init__(self, project: Project, listener: Listener, supervisor: Supervisor, store: Store) -> None:
         self.project = project
         self.settings = settings = project.settings
         self.listener = listener
         self.supervisor = supervisor
-        self.store = store or Store(settings.cache_dir)
+        self.store = store
+        self.shared = connect(settings, store, supervisor, listener)
         self.history = History(self.store)
         machine = Machine()
         self.jobs = settings.jobs or machine.cores()
         self.monitor = Monitor(machine, supervisor, settings.memory)
         self.pool = JobPool(self.jobs, self.monitor.budget, supervisor)
-        self.fetcher = Fetcher(self.store, project.lock, settings, supervisor, listener, cores=self.jobs)
+        self.fetcher = Fetcher(self.store, project.lock, settings, supervisor, listener, self.shared, cores=self.jobs)
         self.roots = BuildRoots(self.store, project.lock, self.fetcher, supervisor)
         self._told: set[Notice] = set()
         self._told_lock = threading.Lock()

@@ -25,6 +25,7 @@ class Usage:
     resumed: bool = False
     cache: dict[str, int] = field(default_factory=dict)  # "hit host", "miss gfx942", ...
     jobs: list[tuple[str, float, float]] = field(default_factory=list)  # ninja's: output, start, end
+    pieces: dict[str, list[str]] = field(default_factory=dict)  # entries of the device-code cache, by target
 
     @property
     def is_cold(self) -> bool:

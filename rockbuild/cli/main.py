@@ -20,7 +20,7 @@ from rockbuild.ui.text import error_lines, remark
 COMMANDS = (
     *("build", "plan", "why", "verify", "log", "report", "fetch", "list", "targets", "graph", "doctor", "clean"),
     *("develop", "shell", "test", "env", "run", "init", "pin", "patch", "lock", "schema", "completion"),
-    *("package", "install", "repro", "nightly", "bisect"),
+    *("package", "install", "repro", "nightly", "bisect", "cache", "worker"),
 )
 _OWN_OPTIONS = ("--help", "-h", "--version")
 

@@ -12,11 +12,13 @@ from rockbuild.dist.verify import verify_tree
 from rockbuild.engine import config, runs, unchanged, watched
 from rockbuild.engine.against import Borrowed, borrow
 from rockbuild.engine.contents import choose_components, compose
+from rockbuild.engine.executing import execute
 from rockbuild.engine.forecast import BORROWED, estimate, forecast, reason_to_build
 from rockbuild.engine.locks import lock_document, saved_lock_path
 from rockbuild.engine.outcome import ComponentOutcome, Outcome
-from rockbuild.engine.scheduler import Progress, Scheduler
+from rockbuild.engine.scheduler import Progress
 from rockbuild.engine.session import holding_build_folder, opened
+from rockbuild.engine.sharing import Pusher
 from rockbuild.model.errors import RockbuildError, from_os_error
 from rockbuild.model.events import TREE, Finished, Listener, Notice, Phase, Planned
 from rockbuild.model.settings import Settings
@@ -57,7 +59,7 @@ def plan(settings: Settings, names: Sequence[str], dependents: bool, listener: L
     outcome = Outcome(settings.dist)
     with opened(project, listener) as context:
         forecasts = forecast(context, planned.steps, known_outputs(borrow(context, planned)))
-        pending = {name: step for name, step in planned.steps.items() if forecasts[name].result is None}
+        pending = {name: step for name, step in planned.steps.items() if forecasts[name].is_pending}
         for name, step in planned.steps.items():
             expected = forecasts[name]
             if name in pending:
@@ -65,7 +67,8 @@ def plan(settings: Settings, names: Sequence[str], dependents: bool, listener: L
                 seconds = context.history.seconds(step, context.jobs)
                 outcome.components[name] = ComponentOutcome("pending", reason, step.targets, expected.key, seconds)
             else:
-                outcome.components[name] = ComponentOutcome("cached", "up to date", step.targets, expected.key)
+                reason = "in the remote cache" if expected.shared else "up to date"
+                outcome.components[name] = ComponentOutcome("cached", reason, step.targets, expected.key)
         outcome.seconds = estimate(context, pending)
     outcome.components |= _skipped(planned)
     return outcome
@@ -95,7 +98,7 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
             install_tools(context, list(planned.steps.values()))
         borrowed = borrow(context, planned)
         forecasts = forecast(context, planned.steps, known_outputs(borrowed))
-        pending = {name: step for name, step in planned.steps.items() if forecasts[name].result is None}
+        pending = {name: step for name, step in planned.steps.items() if forecasts[name].is_pending}
         preflight(context, list(pending.values()))
         unchanged.forget(settings)
         as_chosen = replace(project.settings, system=settings.system)
@@ -103,8 +106,9 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
 
         expected = {name: context.history.seconds(step, context.jobs) for name, step in pending.items()}
         listener(Planned(expected, estimate(context, pending)))
-        with context.monitor.watching(context.pool):
-            progress = Scheduler(context, planned.steps, forecasts, known_outputs(borrowed)).run()
+        with context.monitor.watching(context.pool), Pusher(context).finishing() as pusher:
+            known = known_outputs(borrowed)
+            progress = execute(context, planned.steps, forecasts, known, wanted=planned.members, pusher=pusher)
             components = {name: progress.outcomes[name] for name in planned.steps} | _skipped(planned)
             outcome = Outcome(settings.dist, components, progress.errors)
             record = TreeRecord.load(settings)
@@ -116,7 +120,7 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
         outcome.seconds = round((time.time_ns() - started_ns) / 1e9, 2)
         if progress.usages:
             runs.save_run(context, planned, progress, outcome, started_ns / 1e9)
-        if outcome.ok and record.verified and watched.can_be_watched(context):
+        if outcome.ok and record.verified and watched.can_be_watched(context) and not settings.push:
             involved = project.graph.to_build({*planned.steps, *record.components} & project.release.components.keys())
             unchanged.leave_stamp(
                 as_chosen,

@@ -8,6 +8,7 @@ from rockbuild.dist.assemble import check_ownership
 from rockbuild.engine import config, unchanged
 from rockbuild.engine.forecast import last_results
 from rockbuild.engine.session import holding_build_folder
+from rockbuild.model.errors import RockbuildError
 from rockbuild.model.events import Listener
 from rockbuild.model.release import load_release
 from rockbuild.model.settings import Settings
@@ -42,8 +43,13 @@ def clean_components(settings: Settings, names: Sequence[str], listener: Listene
 
 
 def clean_cache(settings: Settings) -> list[Path]:
-    root = Store(settings.cache_dir).root
-    return _remove([root] if is_ours(root) else [])
+    store = Store(settings.cache_dir)
+    if not is_ours(store.root):
+        return []
+    with store.alone() as granted:
+        if not granted:
+            raise RockbuildError("busy", f"a build is using {settings.cache_dir}", hint="wait for it, or stop it")
+        return _remove([store.root])
 
 
 def _remove(paths: Sequence[Path]) -> list[Path]:

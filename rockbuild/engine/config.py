@@ -17,7 +17,7 @@ CONFIG_FILE = "rockbuild.toml"
 _REMEMBERED = (
     *("targets", "manifest", "profile", "host", "host_path", "host_cmake", "overrides", "from_source"),
     *("cache_dir", "with_tests", "debug_info", "against", "develop"),
-    *("system", "bundle_libraries", "prefix", "libdir", "env_flags", "bundle"),
+    *("system", "bundle_libraries", "prefix", "libdir", "env_flags", "bundle", "remote_cache", "trust"),
 )
 _LOCKED = (
     *("targets", "from_source", "with_tests", "debug_info", "host", "system", "bundle_libraries", "libdir", "prefix"),
@@ -137,6 +137,10 @@ def resolve_settings(flags: Mapping[str, Any]) -> Settings:
         values.pop("against", None)
     if given.get("require_sandbox") and "host" not in given:
         values["host"] = False
+    if values.get("push") and not values.get("remote_cache"):
+        raise UsageError("usage", "--push needs a cache to push to", hint="add --remote-cache URL")
+    if values.get("push") and not values.get("host"):  # a host's results would be of use to no one else
+        values["require_sandbox"] = True
     return Settings(**values)
 
 

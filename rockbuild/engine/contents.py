@@ -32,6 +32,7 @@ def _still_good(
     steps = {name: step for name, step in wider.steps.items() if name not in plan.steps}
     forecasts = forecast(context, steps, {name: result.tree for name, result in results.items()})
     current = {name: each.result for name, each in forecasts.items() if each.result} | dict(results)
+    current = {name: result for name, result in current.items() if context.store.has_tree(result.tree)}
     behind = project.graph.dependents(project.settings.develop.keys() & project.release.components.keys())
 
     kept: dict[str, Description] = {}

@@ -59,15 +59,14 @@ class _Explainer:
     def explain(self, name: str) -> Explanation:
         expected, step = self._forecasts[name], self._steps[name]
         latest, previous = last_results(self._context.settings, name)
+        cached = expected.result or expected.shared
         if latest is None:
-            return Explanation(name, "current" if expected.result else "new", [])
-        if expected.result and expected.result.key == latest.key:
+            return Explanation(name, "current" if cached else "new", [])
+        if cached and cached.key == latest.key:
             return Explanation(name, "rebuilt" if previous else "current", self._between(previous, latest))
 
         causes = self._deepen(name, changes_since(latest, step, expected.document), expected.document)
-        state: State = (
-            "switch" if expected.result else "pending" if causes else "maybe" if expected.awaited else "missing"
-        )
+        state: State = "switch" if cached else "pending" if causes else "maybe" if expected.awaited else "missing"
         # Nearest first, so that each dependency is told once, below the one that it reaches this component through.
         for needed in reversed([each for each in self._steps if each in expected.awaited]):
             if needed not in self._followed:

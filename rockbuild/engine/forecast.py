@@ -25,6 +25,11 @@ class Forecast:
     document: Document
     result: Result | None
     awaited: tuple[str, ...]  # dependencies whose output is not known yet
+    shared: Result | None = None  # in the remote cache, and not here
+
+    @property
+    def is_pending(self) -> bool:
+        return self.result is None and self.shared is None
 
     @property
     def key(self) -> str | None:
@@ -44,7 +49,7 @@ def document_for(context: Context, step: Step, source: str | None, outputs: Mapp
 
 
 def forecast(context: Context, steps: Mapping[str, Step], known: Mapping[str, str]) -> dict[str, Forecast]:
-    """Fetches and builds nothing. `known` has outputs that need no looking up."""
+    """Builds nothing, and fetches only small records. `known` has outputs that need no looking up."""
     outputs = dict(known)
     forecasts = {}
     for name, step in steps.items():
@@ -52,6 +57,9 @@ def forecast(context: Context, steps: Mapping[str, Step], known: Mapping[str, st
         expected = Forecast(document, None, tuple(each for each in step.mounts if each not in outputs))
         if expected.key and (result := context.store.result(expected.key)):
             expected = Forecast(document, result, ())
+            outputs[name] = result.tree
+        elif expected.key and context.shared and (result := context.shared.result(expected.key)):
+            expected = Forecast(document, None, (), result)
             outputs[name] = result.tree
         forecasts[name] = expected
     return forecasts

@@ -86,6 +86,10 @@ def _embedded(content: bytes) -> str | dict[str, str]:
 
 
 def lock_text(document: LockDocument) -> bytes:
+    return _text(without_secrets(document))
+
+
+def without_secrets(document: LockDocument) -> LockDocument:
     """Fit to publish: no URL has a name or password in it."""
     public = copy.deepcopy(document)
     for source in (each for pin in public["components"].values() for each in sources_of(pin)):
@@ -93,7 +97,7 @@ def lock_text(document: LockDocument) -> bytes:
             source["git"] = without_credentials(source["git"])
         if "url" in source:
             source["url"] = [without_credentials(url) for url in source["url"]]
-    return _text(public)
+    return public
 
 
 def _text(document: LockDocument) -> bytes:

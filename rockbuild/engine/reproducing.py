@@ -12,8 +12,9 @@ from rockbuild.build.context import Context
 from rockbuild.build.preflight import preflight
 from rockbuild.engine.against import borrow
 from rockbuild.engine.building import known_outputs, plan_for
+from rockbuild.engine.executing import execute
 from rockbuild.engine.forecast import forecast
-from rockbuild.engine.scheduler import Progress, Scheduler
+from rockbuild.engine.scheduler import Progress
 from rockbuild.engine.session import holding_build_folder, opened
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.events import Listener, Notice, Planned
@@ -76,6 +77,7 @@ def reproduce(settings: Settings, names: Sequence[str], listener: Listener) -> C
     plan = plan_for(project, names, False, listener)
     under_test = plan.named or tuple(plan.steps)
     with opened(project, listener) as context, holding_build_folder(settings, listener):
+        context.store.open_for_writing()  # so that the results, which no record names, are not collected
         claim_folder(settings.build_dir / "repro", "--build-dir")
         folder = empty_folder(settings.build_dir / "repro" / "run")
         runs: list[Progress] = []
@@ -86,6 +88,9 @@ def reproduce(settings: Settings, names: Sequence[str], listener: Listener) -> C
                 jobs=context.jobs + conditions.more_jobs,
                 compiler_cache=False,
                 keep_going=False,
+                remote_cache=None,
+                cluster=None,
+                push=False,
             )
             listener(Notice(f"build {len(runs) + 1} of 2, in {varied.build_dir}"))
             with _under(conditions):
@@ -126,11 +131,11 @@ def _build(settings: Settings, names: Sequence[str], under_test: Collection[str]
         store.open_for_writing()
         known = known_outputs(borrow(context, plan))
         forecasts = forecast(context, plan.steps, known)
-        pending = [step for name, step in plan.steps.items() if forecasts[name].result is None]
+        pending = [step for name, step in plan.steps.items() if forecasts[name].is_pending]
         preflight(context, pending)
         listener(Planned({step.name: context.history.seconds(step, context.jobs) for step in pending}, None))
         with context.monitor.watching(context.pool):
-            return Scheduler(context, plan.steps, forecasts, known).run()
+            return execute(context, plan.steps, forecasts, known, wanted=())
 
 
 def _note_differences(

@@ -1,7 +1,8 @@
 """Running the pending steps: sources are fetched ahead, and each step starts when its dependencies are done."""
 
+import contextlib
 import queue
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,7 +10,7 @@ from functools import partial
 from rockbuild.build.compilation import Inputs
 from rockbuild.build.context import Context
 from rockbuild.build.history import Usage
-from rockbuild.build.runner import open_log, run_step
+from rockbuild.build.runner import open_log
 from rockbuild.engine.forecast import BORROWED, Forecast, document_for, note_result, reason_to_build, remaining_seconds
 from rockbuild.engine.outcome import ComponentOutcome
 from rockbuild.model.digests import digest_json
@@ -21,6 +22,10 @@ from rockbuild.store.store import Result, Store
 from rockbuild.store.tree import Tree, merge, normalised
 
 FETCHERS = 4
+
+
+class _DidNotArrive(Exception):
+    """The remote cache has a result's record, but its files could not be had."""
 
 
 @dataclass
@@ -48,27 +53,51 @@ def combined(store: Store, outputs: Mapping[str, str | None]) -> tuple[Tree, dic
 
 class Scheduler:
     def __init__(
-        self, context: Context, steps: Mapping[str, Step], forecasts: Mapping[str, Forecast], known: Mapping[str, str]
+        self,
+        context: Context,
+        steps: Mapping[str, Step],
+        forecasts: Mapping[str, Forecast],
+        known: Mapping[str, str],
+        *,
+        wanted: Collection[str],
+        run: Callable[[Inputs, Usage, float], Result],
+        on_result: Callable[[Step, Result], None],
     ) -> None:
+        """Of the results in the remote cache, only those that are `wanted` or built on are downloaded."""
+        self._run_step, self._on_result = run, on_result
         self._context = context
         self._steps = steps
         self._forecasts = forecasts
         self._outputs = dict(known)
-        self._pending = {name: step for name, step in steps.items() if forecasts[name].result is None}
+        self._pending = {name: step for name, step in steps.items() if forecasts[name].is_pending}
+        self._wanted = {*wanted, *(name for step in self._pending.values() for name in step.mounts)}
         self._priority = remaining_seconds(context, self._pending)
         self._sources: dict[str, Future[tuple[str, Tree]]] = {}
         self._done: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()  # run by the main thread
         self._running: set[str] = set()
         self.progress = Progress()
+        self.misled = False  # whether a result that the remote cache promised did not arrive
 
-    def run(self) -> Progress:
+    def run(self, after: Progress) -> Progress:
+        """`after` is what an earlier round of the same run came to."""
+        self.progress.usages = after.usages
+        downloads = {}
         for name, expected in self._forecasts.items():
-            if expected.result:
+            if name in after.results and expected.result == after.results[name]:
+                self._outputs[name], self.progress.results[name] = after.results[name].tree, after.results[name]
+                self.progress.outcomes[name] = after.outcomes[name]
+            elif expected.result:
                 self._succeed(name, expected.result, "cached", "up to date")
-        if not self._pending:
+            elif expected.shared and name in self._wanted:
+                downloads[name] = expected.shared
+            elif expected.shared:
+                self._succeed(name, expected.shared, "cached", "in the remote cache, and not needed here")
+        if not self._pending and not downloads:
             return self.progress
-        fetchers, builders = ThreadPoolExecutor(FETCHERS), ThreadPoolExecutor(len(self._pending))
+        fetchers, builders = ThreadPoolExecutor(FETCHERS), ThreadPoolExecutor(len(self._pending) + len(downloads))
         try:
+            for name, shared in downloads.items():
+                self._start(builders, name, partial(self._download, self._steps[name], shared))
             self._fetch_ahead(fetchers)
             self._start_ready(builders)
             while self._running:
@@ -80,7 +109,9 @@ class Scheduler:
         finally:
             for pool in (fetchers, builders):
                 pool.shutdown(wait=False, cancel_futures=True)
-        self._skip_the_rest()
+        self.misled &= not self.progress.errors
+        if not self.misled:
+            self._skip_the_rest()
         return self.progress
 
     def _by_priority(self) -> list[Step]:
@@ -113,9 +144,20 @@ class Scheduler:
         for step in self._by_priority() if not self._context.supervisor.cancelled.is_set() else ():
             if all(needed in self._outputs for needed in step.mounts):
                 del self._pending[step.name]
-                self._running.add(step.name)
-                future = builders.submit(self._produce, step, dict(self._outputs))
-                future.add_done_callback(partial(self._hand_over, step.name))
+                self._start(builders, step.name, partial(self._produce, step, dict(self._outputs)))
+
+    def _start(self, builders: ThreadPoolExecutor, name: str, task: Callable[[], tuple[Result, Status, str]]) -> None:
+        self._running.add(name)
+        builders.submit(task).add_done_callback(partial(self._hand_over, name))
+
+    def _download(self, step: Step, result: Result) -> tuple[Result, Status, str]:
+        context = self._context
+        context.listener(Phase(step.name, "download"))
+        if not (context.shared and context.shared.get_tree(result.tree, step.name)):
+            raise _DidNotArrive
+        context.store.record(result)
+        context.fetcher.note_digest(step, result.document["source"])
+        return result, "cached", "from the remote cache"
 
     def _hand_over(self, name: str, future: Future[tuple[Result, Status, str]]) -> None:
         def conclude() -> None:
@@ -130,8 +172,12 @@ class Scheduler:
     def _produce(self, step: Step, outputs: Mapping[str, str]) -> tuple[Result, Status, str]:
         context = self._context
         source = self._forecasts[step.name].document["source"]
-        if source and (result := context.store.result(digest_json(document_for(context, step, source, outputs)))):
+        key = digest_json(document_for(context, step, source, outputs))
+        if source and (result := context.store.result(key)):
             return result, "cached", "its dependencies came out the same"
+        if source and context.shared and (result := context.shared.result(key)):
+            with contextlib.suppress(_DidNotArrive):
+                return self._download(step, result)
 
         context.listener(Phase(step.name, "fetch"))
         source, tree = self._sources.pop(step.name).result() if step.name in self._sources else self._fetch(step)
@@ -147,16 +193,18 @@ class Scheduler:
             reason = reason_to_build(context.settings, step, document)
             inputs = Inputs(step, document, tree, combined(context.store, document["dependencies"])[0])
             usage = self.progress.usages[step.name] = Usage()
-            return run_step(context, inputs, usage, self._priority[step.name]), "built", reason
+            return self._run_step(inputs, usage, self._priority[step.name]), "built", reason
 
     def _succeed(self, name: str, result: Result, status: Status, reason: str) -> None:
         self._outputs[name] = result.tree
         self.progress.results[name] = result
         note_result(self._context.settings, name, result)
         self._finish(name, status, reason, result.key)
+        self._on_result(self._steps[name], result)
 
     def _fail(self, name: str, error: BaseException) -> None:
-        if isinstance(error, Cancelled) or name in self.progress.outcomes:
+        self.misled |= isinstance(error, _DidNotArrive)
+        if isinstance(error, Cancelled | _DidNotArrive) or name in self.progress.outcomes:
             return
         if isinstance(error, OSError):
             error = from_os_error(error).about(name)

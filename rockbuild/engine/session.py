@@ -12,6 +12,7 @@ from rockbuild.model.events import Listener, Notice
 from rockbuild.model.processes import Supervisor
 from rockbuild.model.settings import Settings
 from rockbuild.plan.plan import Project
+from rockbuild.store import collecting
 from rockbuild.store.files import claim_folder
 from rockbuild.store.store import Store
 
@@ -19,13 +20,20 @@ from rockbuild.store.store import Store
 @contextlib.contextmanager
 def opened(project: Project, listener: Listener, store: Store | None = None) -> Iterator[Context]:
     supervisor = Supervisor()
+    store = store or Store(project.settings.cache_dir)
     try:
         yield Context(project, listener, supervisor, store)
+        wrote = store.close()
+        if wrote and project.settings.cache_limit is not None:
+            collecting.collect(store, project.settings.cache_limit)
+        elif wrote:
+            collecting.collect_if_requested(store)
     except OSError as error:
         raise from_os_error(error) from error
     finally:
         supervisor.cancel()
         supervisor.close()
+        store.close()
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from rockbuild.model.errors import UsageError
 from rockbuild.model.settings import SYSTEM_PREFIX, is_manifest_path
@@ -103,6 +104,23 @@ def _system(value: Any, folder: Path) -> dict[str, str]:
     return prefixes
 
 
+def _remote_cache(value: Any, folder: Path) -> str | None:
+    text = _text(value, folder)
+    if "://" not in text or text.startswith("file://"):
+        return _path(unquote(text[7:]) if "://" in text else text, folder) if text else None
+    if re.search(r"://[^/]*@|[?#]", text):  # the message does not repeat it
+        raise ValueError("a URL with credentials would reach logs; use AWS_ACCESS_KEY_ID or ROCKBUILD_REMOTE_TOKEN")
+    if not re.match(r"(s3|https?)://[^/]", text):
+        raise ValueError(f'"{text}" is not a folder, or an s3://, http:// or https:// URL')
+    return text.rstrip("/")
+
+
+def _seconds(value: Any, folder: Path) -> float:
+    if not re.fullmatch(r"\s*[0-9]{1,6}(\.[0-9]+)?\s*", str(value)) or not float(value):
+        raise ValueError(f'"{value}" is not a number of seconds')
+    return float(value)
+
+
 def _epoch(value: Any, folder: Path) -> int:
     if not re.fullmatch(r"\s*[0-9]{1,10}\s*", str(value)) or int(value) >= 1 << 32:
         raise ValueError(f'"{value}" is not a number of seconds since 1970')
@@ -116,11 +134,11 @@ def _host_flags(value: Any, folder: Path) -> dict[str, str]:
 
 
 _READERS: dict[str, Callable[[Any, Path], Any]] = {
-    **dict.fromkeys(("build_dir", "cache_dir", "against", "bundle"), _path),
-    **dict.fromkeys(("profile", "host_path", "snapshot_url"), _text),
+    **dict.fromkeys(("build_dir", "cache_dir", "against", "bundle", "sign_key", "tls"), _path),
+    **dict.fromkeys(("profile", "host_path", "snapshot_url", "cluster"), _text),
     **dict.fromkeys(("host", "host_cmake", "require_sandbox", "with_tests", "debug_info", "gpu"), _switch),
     **dict.fromkeys(("compiler_cache", "offline", "keep_going", "verify", "install_tools"), _switch),
-    **dict.fromkeys(("bundle_libraries", "env_flags"), _switch),
+    **dict.fromkeys(("bundle_libraries", "env_flags", "push"), _switch),
     "system": _system,
     "prefix": _prefix,
     "libdir": _libdir,
@@ -130,7 +148,10 @@ _READERS: dict[str, Callable[[Any, Path], Any]] = {
     "from_source": _words,
     "mirrors": _mirrors,
     "jobs": _jobs,
-    "memory": lambda value, folder: parse_size(str(value)),
+    **dict.fromkeys(("memory", "cache_limit"), lambda value, folder: parse_size(str(value))),
+    "remote_cache": _remote_cache,
+    "remote_timeout": _seconds,
+    "trust": _words,
 }
 # These have no option of their own. They come from the usual variables, or from a lock.
 _INDIRECT = {"epoch": _epoch, "host_flags": _host_flags}

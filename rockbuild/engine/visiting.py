@@ -13,8 +13,9 @@ from rockbuild.build.preflight import preflight
 from rockbuild.build.runner import lease_for, log_path, open_log
 from rockbuild.engine.against import borrow
 from rockbuild.engine.building import known_outputs
+from rockbuild.engine.executing import execute
 from rockbuild.engine.forecast import document_for, forecast
-from rockbuild.engine.scheduler import Scheduler, combined, patched_source
+from rockbuild.engine.scheduler import combined, patched_source
 from rockbuild.engine.session import holding_build_folder, opened
 from rockbuild.model.errors import RockbuildError, UsageError
 from rockbuild.model.events import Listener, Notice
@@ -50,9 +51,9 @@ def _with_dependencies(project: Project, step: Step, listener: Listener) -> Iter
         context.store.open_for_writing()
         outputs = known_outputs(borrow(context, plan))
         forecasts = forecast(context, steps, outputs)
-        preflight(context, [step, *(each for name, each in steps.items() if forecasts[name].result is None)])
+        preflight(context, [step, *(each for name, each in steps.items() if forecasts[name].is_pending)])
         with context.monitor.watching(context.pool):
-            progress = Scheduler(context, steps, forecasts, outputs).run()
+            progress = execute(context, steps, forecasts, outputs, wanted=step.mounts)
             if progress.errors:
                 raise progress.errors[0]
             outputs |= {name: result.tree for name, result in progress.results.items()}

@@ -68,6 +68,7 @@ class Gpu(Table):
     exclude: Exclusions = Field({}, description="Unsupported targets, families or patterns: a list, or name = reason")
     generic: bool = Field(True, description="false replaces a generic target by the processors that it covers")
     features: bool = Field(True, description="false drops :xnack and :sramecc suffixes")
+    spread: bool = Field(False, description="On a cluster, compile each target on a worker of its own")
 
 
 class Check(Table):

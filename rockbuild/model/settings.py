@@ -56,12 +56,20 @@ class Settings:
     bundle: Path | None = None
     mirrors: tuple[str, ...] = ()
     snapshot_url: str = SNAPSHOT_SERVICE
+    cache_limit: int | None = None
+    remote_cache: str | None = None  # a URL, or an absolute path
+    remote_timeout: float = 20.0
+    push: bool = False
+    sign_key: Path | None = None
+    trust: tuple[str, ...] = ()
+    cluster: str | None = None
+    tls: Path | None = None
     keep_going: bool = False
     verify: bool = True
     gpu: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("build_dir", "cache_dir", "against", "bundle"):
+        for name in ("build_dir", "cache_dir", "against", "bundle", "sign_key", "tls"):
             if (path := getattr(self, name)) is not None:
                 object.__setattr__(self, name, Path(os.path.realpath(os.path.expanduser(path))))
 

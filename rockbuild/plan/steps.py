@@ -57,6 +57,11 @@ class Step:
     def compiles(self) -> bool:
         return not self.prebuilt and self.build.system != "copy"
 
+    def is_spread_over(self, machines: int) -> bool:
+        """Whether a cluster first compiles each target on a worker of its own."""
+        asked = self.recipe.gpu is not None and self.recipe.gpu.spread and self.toolchain.offload
+        return asked and min(len(self.targets), machines) > 1
+
 
 def resolve_step(
     release: Release,

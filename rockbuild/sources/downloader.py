@@ -1,4 +1,4 @@
-"""Getting files by checksum: the cache, a bundle, mirrors, apt, the listed URLs, then Debian's snapshot service."""
+"""Getting files by checksum: the caches, a bundle, mirrors, apt, the listed URLs, then Debian's snapshots."""
 
 import contextlib
 import itertools
@@ -17,6 +17,7 @@ from rockbuild.model.settings import Settings
 from rockbuild.sources import http
 from rockbuild.sources.apt import Apt, apt_is_usable
 from rockbuild.sources.remote import RemoteFile
+from rockbuild.store.shared import SharedCache
 from rockbuild.store.store import Store
 
 _CONNECTIONS = 6
@@ -25,8 +26,11 @@ Attempts = dict[RemoteFile, list[str]]  # the files still missing, with what was
 
 
 class Downloader:
-    def __init__(self, store: Store, settings: Settings, supervisor: Supervisor, listener: Listener) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, supervisor: Supervisor, listener: Listener, shared: SharedCache | None
+    ) -> None:
         self._store = store
+        self._shared = shared
         self._settings = settings
         self._supervisor = supervisor
         self._listener = listener
@@ -41,6 +45,7 @@ class Downloader:
         (self._store.root / "downloads").mkdir(exist_ok=True)
         missing: Attempts = {file: [] for file in files if not self._is_present(file)}
         self._try_bundle(missing)
+        self._try_shared(missing)
         mirrors = self._settings.mirrors
         self._try_urls(missing, lambda file: [url for mirror in mirrors for url in file.mirror_urls(mirror)])
         if missing and not self._settings.offline and apt_is_usable():
@@ -82,6 +87,16 @@ class Downloader:
                     del missing[file]
                 else:
                     missing[file].append(f"{bundle}: wrong checksum")
+
+    def _try_shared(self, missing: Attempts) -> None:
+        def try_file(file: RemoteFile) -> None:
+            with self._store.scratch() as folder:
+                if self._shared and self._shared.get_file(file.sha256, folder / "file"):
+                    (folder / "file").replace(self.path_of(file))
+                    del missing[file]
+
+        with ThreadPoolExecutor(_CONNECTIONS) as pool:
+            list(pool.map(try_file, list(missing) if self._shared else ()))
 
     def _try_urls(self, missing: Attempts, urls_of: Callable[[RemoteFile], list[str]]) -> None:
         def try_file(file: RemoteFile) -> None:

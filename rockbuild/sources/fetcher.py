@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
+from rockbuild.model.digests import digest_json
 from rockbuild.model.errors import RockbuildError, UsageError
 from rockbuild.model.events import Listener
 from rockbuild.model.lock import Lock, LockedPackage
@@ -20,6 +21,7 @@ from rockbuild.sources.remote import RemoteFile, archive_file, package_file
 from rockbuild.sources.repositories import Remote
 from rockbuild.sources.system import stand_in
 from rockbuild.store.folders import scan
+from rockbuild.store.shared import SharedCache
 from rockbuild.store.store import Store
 from rockbuild.store.tree import Tree, normalised, tree_digest
 
@@ -30,13 +32,22 @@ def local_folders(step: Step) -> list[Path]:
 
 class Fetcher:
     def __init__(
-        self, store: Store, lock: Lock, settings: Settings, supervisor: Supervisor, listener: Listener, *, cores: int
+        self,
+        store: Store,
+        lock: Lock,
+        settings: Settings,
+        supervisor: Supervisor,
+        listener: Listener,
+        shared: SharedCache | None,
+        *,
+        cores: int,
     ) -> None:
         self._store = store
+        self._shared = shared
         self._lock = lock
         self._settings = settings
         self._supervisor = supervisor
-        self.downloader = Downloader(store, settings, supervisor, listener)
+        self.downloader = Downloader(store, settings, supervisor, listener, shared)
         self._unpackers = min(cores, 8)
         self._unpacking = threading.Semaphore(self._unpackers)
         self._claims: dict[object, Future[str]] = {}
@@ -48,7 +59,7 @@ class Fetcher:
             return tree_digest(stand_in(step))
         if not local_folders(step):
             digest: str | None = self._store.recall("sources", self._identity(step)).get("tree")
-            return digest
+            return digest or self._shared_digest(step)
         if step.checkout or all(source.path for source in step.sources):
             return tree_digest(self.assemble(step, keep=False))
         if all(source.path or self._is_unpacked(source) for source in step.sources):
@@ -59,7 +70,26 @@ class Fetcher:
         """The digest of the step's unpatched source, with all its files in the store."""
         if step.system or local_folders(step):
             return self._store.add_tree(self.assemble(step))
-        return self._tree_once("sources", self._identity(step), lambda: self.assemble(step))
+        return self._tree_once("sources", self._identity(step), lambda: self._shared_tree(step) or self.assemble(step))
+
+    def _shared_digest(self, step: Step) -> str | None:
+        record = self._shared and self._shared.record("sources", digest_json(self._identity(step)))
+        return record["tree"] if record else None
+
+    def _shared_tree(self, step: Step) -> Tree | None:
+        digest = self._shared_digest(step) if step.compiles else None
+        arrived = digest and self._shared and self._shared.get_tree(digest, f"the source of {step.name}")
+        return self._store.tree(digest) if digest and arrived else None
+
+    def note_digest(self, step: Step, digest: str) -> None:
+        """So that a result from the remote cache is found again without it."""
+        if not step.system and not local_folders(step) and not self._store.recall("sources", self._identity(step)):
+            self._store.remember("sources", self._identity(step), {"tree": digest})
+
+    def share(self, step: Step, digest: str) -> None:
+        """What is not compiled has its files in its result, so only its digest goes."""
+        if self._shared and not local_folders(step) and (not step.compiles or self._shared.put_tree(digest)):
+            self._shared.put_record("sources", digest_json(self._identity(step)), {"tree": digest})
 
     def packages(self, packages: Sequence[LockedPackage]) -> dict[str, Tree]:
         digests = self._archives([package_file(package) for package in packages])

@@ -1,10 +1,12 @@
 """The cache folder: files and trees by digest, results by key, and small remembered facts."""
 
 import contextlib
+import fcntl
 import hashlib
 import os
 import stat
 import tempfile
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
@@ -23,6 +25,8 @@ STORE_FORMAT = 1
 # Every stored file carries this time, so one that was written to since shows without being read.
 SEALED_NS = 946_684_800 * 10**9
 _CHUNK = 1 << 20
+_USE_LOCK = "in-use"
+_USE_NOTED_EVERY = 3600
 
 
 @dataclass(frozen=True)
@@ -44,12 +48,36 @@ class Store:
         self._objects = str(self.root / "objects")
         self._temporary = self.root / "tmp"
         self._complete: set[str] = set()
+        self._use: int | None = None
 
     def open_for_writing(self) -> None:
+        """From now until `close`, nothing is collected."""
         claim_folder(self.root, "--cache-dir")
+        if self._use is None:
+            self._use = os.open(self.root / _USE_LOCK, os.O_RDWR | os.O_CREAT, 0o666)
+            fcntl.flock(self._use, fcntl.LOCK_SH)
+            self._complete.clear()
         self._temporary.mkdir(exist_ok=True)
         with tempfile.TemporaryFile(dir=self._temporary):  # fails now, not mid-build, in a read-only cache
             pass
+
+    def close(self) -> bool:
+        """Returns whether it was open for writing."""
+        use, self._use = self._use, None
+        if use is not None:
+            os.close(use)
+        return use is not None
+
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[bool]:
+        """Whether no one has the store open. If so, no one can open it until the block ends."""
+        with open(self.root / _USE_LOCK, "a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                granted = True
+            except BlockingIOError:
+                granted = False
+            yield granted
 
     def path_of(self, entry: Entry) -> str:
         suffix = "x" if entry.kind == "executable" else ""  # hard links share their mode
@@ -172,6 +200,10 @@ class Store:
         except TypeError:
             return None
         sound = result.key == key == digest_json(result.document) and self.has_tree(result.tree)
+        # For collecting by age. Seldom, since other build folders watch this file's time.
+        if sound and self._use is not None and self.result_path(key).stat().st_mtime < time.time() - _USE_NOTED_EVERY:
+            with contextlib.suppress(PermissionError):
+                os.utime(self.result_path(key))
         return result if sound else None
 
     def record(self, result: Result) -> None:

@@ -36,3 +36,12 @@ def plan_table(outcome: Outcome) -> list[str]:
     ]
     estimate = f"; about {format_duration(outcome.seconds)} with cold compiler caches" if outcome.seconds else ""
     return [*table([("COMPONENT", "STATUS", "TARGETS", "TIME", "REASON"), *rows]), _counts(outcome) + estimate]
+
+
+def simulation_table(seconds: dict[int, float]) -> list[str]:
+    rows = [(str(machines), format_duration(each)) for machines, each in seconds.items()]
+    return [
+        "",
+        "A simulation of building all of it from nothing, without transfers:",
+        *table([("MACHINES", "TIME"), *rows]),
+    ]

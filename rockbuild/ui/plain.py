@@ -8,7 +8,7 @@ from rockbuild.model.units import format_duration, format_size
 from rockbuild.ui.text import notice_lines, remark
 
 _QUIET_SECONDS = 20.0
-_PHASES_SHOWN = ("configure", "build", "test", "verify", "package", "waiting for another build")
+_PHASES_SHOWN = ("configure", "build", "test", "verify", "package", "push", "waiting for another build")
 
 
 def lasting_lines(event: Event) -> list[str]:

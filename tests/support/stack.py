@@ -1,5 +1,6 @@
 """Small stacks of real CMake projects, for testing the engine."""
 
+import copy
 import difflib
 import hashlib
 import io
@@ -95,6 +96,15 @@ class Stack:
 
     def save(self):
         write(self.manifest, tomlkit.dumps(self.document))
+
+    def another(self, name):
+        """The same stack on another machine: with a folder and a cache of its own."""
+        other = copy.copy(self)
+        other.root = self.root / name
+        other.root.mkdir()
+        other.dist, other.cache = other.root / "build/dist/rocm", other.root / "cache"
+        other.environment = self.environment | {"ROCKBUILD_CACHE_DIR": str(other.cache)}
+        return other
 
     def source(self, name):
         return self.root / "src" / name

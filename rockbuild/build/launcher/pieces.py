@@ -53,7 +53,7 @@ class PieceMaker:
             if subprocess.run(scan + listing, capture_output=True, check=False).returncode == 0:
                 files = self._listed()
                 if (key := self._key(jobs, files)) and self._restore(f"{folder}/{key}", piece.output):
-                    _count(f"hit {piece.name}")
+                    _count(f"hit {piece.name}\nentry {piece.name} {os.path.relpath(folder, self._cache)}/{key}")
                     return files
 
         diagnostics = b"".join(run(job) for job in [compile_job + listing, *jobs[1:]])
@@ -61,6 +61,7 @@ class PieceMaker:
         files = self._listed()
         if folder and (key := self._key(jobs, files)):
             _save(folder, key, piece.output, diagnostics)
+            _count(f"entry {piece.name} {os.path.relpath(folder, self._cache)}/{key}")
         _count(f"miss {piece.name}")
         return files
 
@@ -108,6 +109,8 @@ class PieceMaker:
             return False
         end = 8 + int.from_bytes(body[:8], "little")
         sys.stderr.buffer.write(body[8:end])
+        with contextlib.suppress(OSError):
+            os.utime(entry)  # the cache is collected by age
         with open(output, "wb") as target:
             target.write(body[end:])
         return True

@@ -1,0 +1,62 @@
+from pathlib import Path
+
+import click
+
+from rockbuild.cli.invocation import Invocation
+from rockbuild.cli.options import subcommand
+from rockbuild.model.errors import RockbuildError
+from rockbuild.model.extras import require_extra
+from rockbuild.model.units import format_size
+from rockbuild.store import collecting
+from rockbuild.store.files import is_ours
+from rockbuild.store.store import Store
+from rockbuild.ui.text import table
+
+
+@subcommand("info")
+def info(invocation: Invocation) -> None:
+    """Say what the local cache holds."""
+    store = Store(invocation.settings.cache_dir)
+    sizes, results = collecting.sizes(store), collecting.count_results(store)
+    rows = [(name, format_size(size)) for name, size in (sizes | {"total": sum(sizes.values())}).items()]
+    document = {"cache": store.root, "results": results, "bytes": sum(sizes.values()), "parts": sizes}
+    invocation.answer(document, [f"{store.root}: {results} results", *table(rows)])
+
+
+@subcommand("verify")
+def verify(invocation: Invocation) -> None:
+    """Read every stored file, and remove those that are damaged."""
+    store = Store(invocation.settings.cache_dir)
+    if is_ours(store.root):
+        store.open_for_writing()
+    count, damaged = collecting.remove_damaged(store) if is_ours(store.root) else (0, [])
+    message, hint = f"{len(damaged)} files were damaged, and are removed", "the next build makes again what it needs"
+    errors = [RockbuildError("store-damaged", message, hint=hint, details=map(str, damaged[:10]))] if damaged else []
+    invocation.answer({"files": count, "damaged": damaged}, [f"{count - len(damaged)} files are sound"], errors)
+
+
+@subcommand("gc")
+def gc(invocation: Invocation) -> None:
+    """Remove what nothing refers to and, with --cache-limit, what was used longest ago."""
+    store = Store(invocation.settings.cache_dir)
+    freed = collecting.collect(store, invocation.settings.cache_limit) if is_ours(store.root) else 0
+    later = "a build is using the cache; the last one to end will collect"
+    invocation.answer(
+        {"freed": freed, "deferred": freed is None}, [later if freed is None else f"freed {format_size(freed)}"]
+    )
+
+
+@subcommand("keygen")
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def keygen(invocation: Invocation, file: Path) -> None:
+    """Write a private key for --sign-key, and print its public key for --trust."""
+    require_extra("remote", "signing")
+    from rockbuild.store.signing import generate_key
+
+    public = generate_key(file.expanduser())
+    invocation.answer({"private_key": file, "public_key": public}, [public])
+
+
+command = click.Group(
+    "cache", [info, verify, gc, keygen], help="Inspect, check or shrink the cache; make a signing key."
+)

@@ -1,0 +1,69 @@
+"""Getting every step of a plan done: from the remote cache, on a cluster, or here."""
+
+import contextlib
+from collections.abc import Collection, Mapping
+
+from rockbuild.build import device_code
+from rockbuild.build.compilation import Inputs
+from rockbuild.build.context import Context
+from rockbuild.build.history import Usage
+from rockbuild.build.preflight import preflight
+from rockbuild.build.runner import run_step
+from rockbuild.engine.forecast import Forecast, forecast
+from rockbuild.engine.scheduler import Progress, Scheduler
+from rockbuild.engine.sharing import Pusher, pull_pieces, stays_here
+from rockbuild.model.extras import require_extra
+from rockbuild.plan.steps import Step
+from rockbuild.store.store import Result
+
+
+def execute(
+    context: Context,
+    steps: Mapping[str, Step],
+    forecasts: Mapping[str, Forecast],
+    known: Mapping[str, str],
+    *,
+    wanted: Collection[str],
+    pusher: Pusher | None = None,
+) -> Progress:
+    """`wanted` are the steps whose files must end up on this machine."""
+    pieces: dict[str, dict[str, str]] = {}
+    with contextlib.ExitStack() as stack:
+        cluster = None
+        if context.settings.cluster and any(
+            each.is_pending and steps[name].compiles for name, each in forecasts.items()
+        ):
+            require_extra("cluster", "--cluster")
+            from rockbuild.engine.cluster import Cluster
+
+            cluster = stack.enter_context(contextlib.closing(Cluster(context)))
+            for name, step in steps.items():
+                if forecasts[name].is_pending and step.compiles and not stays_here(context, step):
+                    cluster.require_worker_for(step)
+
+        def run(inputs: Inputs, usage: Usage, priority: float) -> Result:
+            step = inputs.step
+            if cluster and step.compiles and not stays_here(context, step):
+                result, pieces[step.name] = cluster.run_step(inputs, usage, priority)
+                return result
+            pull_pieces(context, step, inputs.document)
+            result = run_step(context, inputs, usage, priority)
+            if context.settings.push:
+                pieces[step.name] = {
+                    piece: device_code.export_pieces(context.store, entries) for piece, entries in usage.pieces.items()
+                }
+            return result
+
+        def on_result(step: Step, result: Result) -> None:
+            if pusher:
+                pusher.push(step, result, pieces.get(step.name, {}))
+
+        progress = Progress()
+        while True:
+            scheduler = Scheduler(context, steps, forecasts, known, wanted=wanted, run=run, on_result=on_result)
+            progress = scheduler.run(after=progress)
+            if not scheduler.misled:
+                return progress
+            # A result that was counted on did not arrive, so it and what follows are planned anew.
+            forecasts = forecast(context, steps, known)
+            preflight(context, [step for name, step in steps.items() if forecasts[name].is_pending])

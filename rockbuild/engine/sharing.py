@@ -1,0 +1,88 @@
+"""A run's dealings with the remote cache, beyond looking results up: device code before a build, pushing after."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from rockbuild.build import device_code
+from rockbuild.build.compiler_caches import compiler_identity
+from rockbuild.build.context import Context
+from rockbuild.engine.fetching import packages_to_fetch
+from rockbuild.model.digests import digest_json
+from rockbuild.model.events import TREE, Notice, Phase
+from rockbuild.plan.keys import Document
+from rockbuild.plan.steps import Step
+from rockbuild.sources.remote import package_file
+from rockbuild.store.store import Result
+
+_PUSHERS = 2
+
+
+def stays_here(context: Context, step: Step) -> bool:
+    """What is built from a checkout or on another tree, or on such a result, is never shared."""
+    project = context.project
+    developed = project.settings.develop.keys() & project.release.components.keys()
+    return bool(project.settings.against or step.system) or step.name in project.graph.dependents(developed)
+
+
+def _pieces_subject(context: Context, step: Step, document: Document, piece: str) -> str:
+    """Leaves out the source and the other targets: most pieces outlive a change to those, and each has its own key."""
+    identity = compiler_identity(context, step, document["dependencies"])
+    return digest_json([step.name, piece, identity, step.build.type, document["build"], step.epoch])
+
+
+def pull_pieces(context: Context, step: Step, document: Document) -> None:
+    if not (context.shared and step.compiles and step.toolchain.offload and context.settings.compiler_cache):
+        return
+    for piece in ("host", *step.targets):
+        record = context.shared.record("device-code", _pieces_subject(context, step, document, piece))
+        if record and context.shared.get_tree(record["tree"], f"the {piece} code of {step.name}"):
+            device_code.import_pieces(context.store, record["tree"])
+
+
+def push_build_root(context: Context, step: Step) -> None:
+    """Those of its packages that this machine has downloaded."""
+    assert context.shared
+    for file in map(package_file, context.project.lock.closure(packages_to_fetch(context, step))):
+        context.shared.put_file(file.sha256, context.fetcher.downloader.path_of(file))
+
+
+class Pusher:
+    """Pushes while the build goes on. Does nothing without --push."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._pool = ThreadPoolExecutor(_PUSHERS)
+        self._pushes: dict[str, Future[bool]] = {}
+
+    def push(self, step: Step, result: Result, pieces: Mapping[str, str]) -> None:
+        if self._context.shared and self._context.settings.push and not stays_here(self._context, step):
+            self._pushes[step.name] = self._pool.submit(self._push, step, result, pieces)
+
+    def _push(self, step: Step, result: Result, pieces: Mapping[str, str]) -> bool:
+        context = self._context
+        assert context.shared
+        pushed = context.shared.put_result(result)
+        context.fetcher.share(step, result.document["source"])
+        push_build_root(context, step)
+        for piece, tree in pieces.items():
+            if context.shared.put_tree(tree):
+                subject = _pieces_subject(context, step, result.document, piece)
+                context.shared.put_record("device-code", subject, {"tree": tree}, replace=True)
+        return pushed
+
+    @contextlib.contextmanager
+    def finishing(self) -> Iterator["Pusher"]:
+        try:
+            yield self
+            if self._pushes and not self._context.supervisor.cancelled.is_set():
+                self._context.listener(Phase(TREE, "push"))
+                failed = [name for name, future in self._pushes.items() if not future.result()]
+                message = (
+                    f"not pushed: {', '.join(failed)}"
+                    if failed
+                    else f"the remote cache has all {len(self._pushes)} results"
+                )
+                self._context.listener(Notice(message, warning=bool(failed)))
+        finally:
+            self._pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,208 @@
+"""A cluster's worker: joining a scheduler, and building the one step of an order."""
+
+import asyncio
+import contextlib
+import logging
+import threading
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import distributed
+
+from rockbuild.build import device_code
+from rockbuild.build.compilation import Inputs
+from rockbuild.build.context import Context
+from rockbuild.build.history import Usage
+from rockbuild.build.machine import Machine
+from rockbuild.build.preflight import preflight
+from rockbuild.build.runner import log_path, run_step
+from rockbuild.engine.config import resolve_settings
+from rockbuild.engine.connections import is_loopback, secured
+from rockbuild.engine.forecast import document_for
+from rockbuild.engine.locks import LockDocument, settings_for_lock
+from rockbuild.engine.scheduler import combined
+from rockbuild.engine.session import holding_build_folder, opened
+from rockbuild.engine.sharing import pull_pieces
+from rockbuild.model.errors import Cancelled, RockbuildError
+from rockbuild.model.events import Event, Listener, Notice, Phase, Progress
+from rockbuild.model.settings import Settings
+from rockbuild.model.units import format_size
+from rockbuild.model.zstd import zstd
+from rockbuild.plan.changes import changes
+from rockbuild.plan.keys import Document
+from rockbuild.plan.plan import load_project, step_for
+
+_NEWS_SECONDS = 0.25
+_LOG_PER_NEWS = 1 << 16
+_joined_with: list[Settings] = []  # empty in a worker that Dask's own command started
+
+
+@dataclass(frozen=True)
+class Order:
+    lock: LockDocument
+    document: Document  # of the whole step, which the worker must arrive at too
+    source: str  # the patched tree
+    targets: list[str]  # all of the step's, or one
+    pieces: list[str]  # trees of device code to start from
+    remote_cache: str
+    compiler_cache: bool
+    topic: str
+
+
+def serve(settings: Settings, address: str, host: str | None, listener: Listener) -> None:
+    """Until interrupted, or until the scheduler goes away."""
+    address, security = secured(settings, address, *filter(None, [host]))
+    scheduler_host = urlsplit(address).hostname or ""
+    machine = Machine()
+    cores, memory = settings.jobs or machine.cores(), settings.memory or machine.available_memory()
+    _joined_with.append(settings)
+    logging.getLogger("distributed").setLevel(logging.ERROR)
+
+    async def work() -> None:
+        start: Any = distributed.Worker
+        worker = start(
+            address,
+            host=host or (scheduler_host if is_loopback(scheduler_host) else None),
+            protocol=urlsplit(address).scheme,
+            security=security,
+            # One step at a time has all the cores, under the same job pool as a local build.
+            nthreads=1,
+            resources={"steps": 1, "cores": cores, "memory": memory},
+            memory_limit=0,  # Dask's guard does not see compilers
+            local_directory=str(settings.state_dir / "dask"),
+            dashboard_address="127.0.0.1:0",
+            death_timeout=settings.remote_timeout,
+        )
+        async with worker:
+            listener(Notice(f"{worker.address} joined {address} with {cores} cores and {format_size(memory)}"))
+            await worker.finished()
+
+    with holding_build_folder(settings, listener):
+        pass  # claims the folder before Dask writes to it
+    try:
+        asyncio.run(work())
+    except (OSError, RuntimeError) as error:
+        hint = "check that `dask scheduler` runs there, and that both sides have certificates of one authority"
+        raise RockbuildError("cluster", f"cannot join {address}", hint=hint, details=[str(error)]) from None
+
+
+@dataclass
+class _News:
+    """What the step has to tell the client."""
+
+    phases: list[str] = field(default_factory=list)
+    progress: tuple[int, int] | None = None
+    notices: list[str] = field(default_factory=list)
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Phase):
+            self.phases.append(event.phase)
+        elif isinstance(event, Progress):
+            self.progress = event.done, event.total
+        elif isinstance(event, Notice) and event.warning:
+            self.notices.append(event.message)
+
+
+def perform(fields: dict[str, Any]) -> dict[str, Any]:
+    """The task. Its answer is plain data, also on failure."""
+    order, worker, news = Order(**fields), distributed.get_worker(), _News()
+    answer: dict[str, Any] = {"worker": worker.address, "error": None, "notices": news.notices, "log": b""}
+    try:
+        own = _joined_with[0] if _joined_with else resolve_settings({})
+        own = replace(
+            own,
+            jobs=int(worker.state.total_resources.get("cores", 0)) or own.jobs,
+            memory=int(worker.state.total_resources["memory"]),
+            remote_cache=own.remote_cache or order.remote_cache,  # it may be mounted elsewhere here
+            compiler_cache=order.compiler_cache,
+            host=False,
+            require_sandbox=not order.lock["settings"]["host"],
+        )
+        own = own if _joined_with else replace(own, build_dir=Path(worker.local_directory) / "build")
+        with holding_build_folder(own, news):
+            settings = replace(settings_for_lock(own, order.lock, own.state_dir), build_dir=own.build_dir)
+            log = log_path(settings, order.document["component"])
+            log.unlink(missing_ok=True)
+            try:
+                answer |= _build(settings, order, worker, news)
+            finally:
+                answer["log"] = log.read_bytes() if log.exists() else b""
+    except RockbuildError as error:
+        answer["error"] = error.as_json()
+    except Cancelled:
+        # Should anyone still want it, it runs again.
+        raise distributed.Reschedule from None
+    return answer | {"log": zstd.compress(answer["log"])}
+
+
+def _build(settings: Settings, order: Order, worker: Any, news: _News) -> dict[str, Any]:
+    name, dependencies = order.document["component"], order.document["dependencies"]
+    with opened(load_project(settings), news) as context, _reporting(context, order, worker, news):
+        context.store.open_for_writing()
+        _require_same_key(context, order)
+        step = step_for(context.project, name, tuple(order.targets))
+        preflight(context, [step])
+        shared = context.shared
+        assert shared
+        if not all(shared.get_tree(tree, f"an input of {name}") for tree in [order.source, *dependencies.values()]):
+            raise RockbuildError(
+                "remote-cache", f"a worker cannot fetch the inputs of {name}", details=[str(shared.fault)]
+            )
+        document = document_for(context, step, order.document["source"], dependencies)
+        pull_pieces(context, step, document)
+        for tree in order.pieces:
+            if shared.get_tree(tree, f"device code of {name}"):
+                device_code.import_pieces(context.store, tree)
+
+        usage = Usage()
+        inputs = Inputs(step, document, context.store.tree(order.source), combined(context.store, dependencies)[0])
+        with context.monitor.watching(context.pool):
+            result = run_step(context, inputs, usage, 0.0)
+        pieces = {piece: device_code.export_pieces(context.store, each) for piece, each in usage.pieces.items()}
+        whole = [result.tree] if document == order.document else []
+        # Sent even if the cache seems to have them, since that copy may be the damaged one that caused this build.
+        if not all(shared.put_tree(tree, replace=True) for tree in [*whole, *pieces.values()]):
+            raise RockbuildError("remote-cache", f"a worker cannot send {name} back", details=[str(shared.fault)])
+    return {"result": asdict(result), "usage": asdict(usage), "pieces": pieces}
+
+
+def _require_same_key(context: Context, order: Order) -> None:
+    theirs = order.document
+    step = step_for(context.project, theirs["component"], tuple(theirs["targets"]))
+    ours = document_for(context, step, theirs["source"], theirs["dependencies"])
+    if ours != theirs:
+        hint = "give workers this version of rockbuild and, with --host, the same system"
+        details = map(str, changes(theirs, ours, {}))
+        raise RockbuildError("cluster", f"a worker would build {step.name} differently", hint=hint, details=details)
+
+
+@contextlib.contextmanager
+def _reporting(context: Context, order: Order, worker: Any, news: _News) -> Iterator[None]:
+    """Sends the client news, and ends the build once no client wants it: Dask cannot interrupt a running task."""
+    name, done = order.document["component"], threading.Event()
+    task, log = worker.state.tasks[worker.get_current_task()], log_path(context.settings, name)
+
+    def report() -> None:
+        sent = 0
+        while not done.wait(_NEWS_SECONDS):
+            if task.state == "cancelled" or worker.status.name.startswith("clos"):
+                context.supervisor.cancel()
+            text = b""
+            with contextlib.suppress(FileNotFoundError), log.open("rb") as stream:
+                stream.seek(sent)
+                text = stream.read(_LOG_PER_NEWS)
+            sent += len(text)
+            phases, news.phases, progress, news.progress = news.phases, [], news.progress, None
+            if text or phases or progress:
+                worker.log_event(order.topic, {"component": name, "log": text, "phases": phases, "progress": progress})
+
+    thread = threading.Thread(target=report, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

@@ -1,0 +1,55 @@
+"""What must not drift: keys, and the manual."""
+
+import re
+from pathlib import Path
+
+import click
+import pytest
+
+from rockbuild.cli.main import COMMANDS, rockbuild
+from rockbuild.model import schema
+from rockbuild.model.fields import Table
+
+CHECKOUT = Path(__file__).parents[1]
+PAGES = [CHECKOUT / "README.md", CHECKOUT / "CONTRIBUTING.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+
+
+def test_golden_keys(stack):
+    """A new key here means that every user's cache misses. If that is meant, say so in the commit."""
+    stack.add("copied", build={"system": "copy"})
+    stack.add_gpu("compiled", depends=["copied"], build={"options": {"A": True}, "flags": ["-O1"]})
+    stack.build("copied")
+    keys = {
+        name: each["key"] for name, each in stack.plan("--sandbox", "--targets", "gfx942").json["components"].items()
+    }
+    if "sandbox," not in stack.run("doctor", "--json", "--sandbox", "copied").json["checks"]["mode"]["text"]:
+        pytest.skip("this machine has no user namespaces")
+    assert keys == {
+        "copied": "924f7fdd271fc6da610f47e5b9fdb21a3944f22a471ad7a6a74436bf58a17438",
+        "compiled": "453c5ea614cb56cb8466b6068a4fd965a308c13ed828675923fb6dfe63127829",
+    }
+
+
+def test_every_command_and_option_is_documented():
+    page = (CHECKOUT / "docs/commands.md").read_text()
+    pending = [(name, rockbuild.get_command(click.Context(rockbuild), name)) for name in COMMANDS]
+    absent = set()
+    for name, command in pending:
+        pending += [(f"{name} {inner}", each) for inner, each in getattr(command, "commands", {}).items()]
+        options = [word for each in command.params for word in each.opts + each.secondary_opts if word.startswith("--")]
+        absent |= {word for word in [name, *options] if not re.search(rf"`{word}(?![\w-])", page)}
+    assert absent == set()
+
+
+def test_every_manifest_key_is_documented():
+    page = (CHECKOUT / "docs/manifests.md").read_text()
+    tables = [each for each in vars(schema).values() if isinstance(each, type) and issubclass(each, Table)]
+    keys = {name.replace("_", "-") for table in tables for name in table.model_fields}
+    assert {key for key in keys if not re.search(rf"`\[?{key}(?![\w-])", page)} == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())):
+        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / path if path else page).read_text())
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]

@@ -1,0 +1,139 @@
+"""Incremental equals clean, whatever was edited, interrupted or collected in between.
+
+ROCKBUILD_TEST_STEPS and ROCKBUILD_TEST_KILLS make these runs longer.
+"""
+
+import contextlib
+import os
+import random
+import shutil
+import signal
+import time
+
+from hypothesis import HealthCheck, Phase, seed, settings, strategies
+from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
+from support.stack import Stack, diff, snapshot, write
+
+STEPS = int(os.environ.get("ROCKBUILD_TEST_STEPS", "30"))
+KILLS = int(os.environ.get("ROCKBUILD_TEST_KILLS", "5"))
+names = strategies.sampled_from(["base", "middle", "top", "kernels"])
+words = strategies.sampled_from(["a", "b", "c"])
+
+
+def small_stack(folder):
+    stack = Stack(folder)
+    stack.add(
+        "base", "install(FILES data.txt patched.txt DESTINATION share/base)", files={"patched.txt": "as it came\n"}
+    )
+    stack.add_user("middle", "base")
+    stack.add_user("top", "middle")
+    stack.add_gpu("kernels")
+    stack.environment["ROCKBUILD_TARGETS"] = "gfx942"
+    return stack
+
+
+def interrupt(running, seconds, number):
+    time.sleep(seconds)
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(running.pid, number)
+    running.wait()
+
+
+def clean_tree(stack, *options):
+    shutil.rmtree(stack.root / "clean", ignore_errors=True)
+    clean = stack.another("clean")
+    clean.build(*options)
+    return snapshot(clean.dist)
+
+
+def test_every_incremental_build_equals_a_clean_one(tmp_path_factory):
+    taken = []
+
+    class Changes(RuleBasedStateMachine):
+        def __init__(self):
+            super().__init__()
+            self.stack, self.options = small_stack(tmp_path_factory.mktemp("machine")), {}
+
+        def flags(self):
+            return [f"--set={name}.EXTRA={value}" for name, value in self.options.items()]
+
+        def check(self):
+            taken.append(1)
+            self.stack.build(*self.flags())
+            assert snapshot(self.stack.dist) == clean_tree(self.stack, *self.flags())
+
+        @rule(name=names, text=words, check=strategies.booleans())
+        def edit_keeping_the_time(self, name, text, check):
+            os.utime(write(self.stack.source(name) / "data.txt", text), (0, 0))
+            self.check() if check else taken.append(1)
+
+        @rule(name=names, value=words)
+        def set_option(self, name, value):
+            self.options[name] = value
+            self.check()
+
+        @rule(text=strategies.none() | words)
+        def patch(self, text):
+            self.stack.patch("base", *([diff("patched.txt", "as it came\n", f"{text}\n")] if text else []))
+            self.check()
+
+        @rule(gpus=strategies.sampled_from(["gfx942", "gfx1100", "gfx942,gfx1100"]))
+        def retarget(self, gpus):
+            self.stack.environment["ROCKBUILD_TARGETS"] = gpus
+            self.check()
+
+        @rule(
+            needed=strategies.sampled_from(["base", "middle"]),
+            kind=strategies.sampled_from(["depends", "build-depends"]),
+        )
+        def rewire(self, needed, kind):
+            self.stack.add_user("top", needed, **{kind: [needed]})
+            self.check()
+
+        @rule(name=names)
+        def build_one(self, name):
+            self.stack.build(name, *self.flags())
+            taken.append(1)
+
+        @rule(
+            text=words,
+            seconds=strategies.floats(0, 0.8),
+            number=strategies.sampled_from([signal.SIGINT, signal.SIGKILL]),
+        )
+        def interrupt_a_build(self, text, seconds, number):
+            write(self.stack.source("base") / "data.txt", text)
+            interrupt(self.stack.start("build", *self.flags()), seconds, number)
+            taken.append(1)
+
+        @rule(limit=strategies.sampled_from(["1K", "3K", "1G"]))
+        def collect(self, limit):
+            self.stack.run("cache", "gc", "--cache-limit", limit)
+            taken.append(1)
+
+        def teardown(self):
+            self.check()
+
+    each_run = settings(
+        max_examples=3,
+        stateful_step_count=min(STEPS // 3, 50),
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    while len(taken) < STEPS:
+        run_state_machine_as_test(seed(len(taken))(Changes), settings=each_run)
+
+
+def test_a_build_killed_at_any_moment_ends_in_the_clean_tree(tmp_path):
+    stack = small_stack(tmp_path)
+    stack.add_library("library")
+    started = time.monotonic()
+    expected = clean_tree(stack)
+    duration, moments = time.monotonic() - started, random.Random(0)
+    for _ in range(KILLS):
+        for folder in (stack.cache, stack.root / "build"):
+            shutil.rmtree(folder, ignore_errors=True)
+        interrupt(stack.start("build"), moments.uniform(0, duration), signal.SIGKILL)
+        stack.build()
+        assert snapshot(stack.dist) == expected
