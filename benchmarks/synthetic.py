@@ -54,7 +54,7 @@ def plan_scaling(bench: Bench) -> Iterator[Figure]:
 
 
 def file_scaling(bench: Bench) -> Iterator[Figure]:
-    """As many files as the default profile's tree has, then ten times that. They are small, so only their count tells."""
+    """As many files as the default tree has, then ten times that. They are small, so only their count tells."""
     count = sum(1 for _ in (bench.folder / "build/dist/rocm").rglob("*"))
     timings = []
     for factor in (1, 10):
