@@ -16,7 +16,7 @@ _HUNGRY_PROJECT = """\
 cmake_minimum_required(VERSION 3.25)
 project(hungry NONE)
 foreach(job RANGE 1 8)
-  add_custom_target(job${job} ALL python3 -c "import time\\; ballast = b'x' * (400 << 20)\\; time.sleep(1.5)" VERBATIM)
+  add_custom_target(job${job} ALL python3 -c "import time; ballast = b'x' * (400 << 20); time.sleep(1.5)" VERBATIM)
 endforeach()
 install(FILES CMakeLists.txt TYPE DATA)
 """

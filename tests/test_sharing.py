@@ -97,6 +97,20 @@ def test_an_entry_cannot_write_outside(pushed, entries):
     assert not list(pushed.root.rglob("escaped"))
 
 
+def test_a_damaged_result_is_rebuilt_beside_an_unrelated_failure(pushed):
+    pack_of(pushed, "middle").unlink()
+    pushed.add("broken", "message(FATAL_ERROR no)")
+    other = pushed.another("other")
+    ran = other.build("--remote-cache", pushed.remote, "--keep-going", code=1)
+    assert ran.built == {"middle"} and len(ran.json["errors"]) == 1 and other.text("middle") == "base\nmiddle\n"
+
+
+def test_a_denied_key_is_only_a_miss(pushed, server):
+    server.files = {f"/{path.relative_to(pushed.remote)}": path for path in pushed.remote.rglob("*") if path.is_file()}
+    server.faults = [403]
+    assert pushed.another("other").build("aside", "base", "--remote-cache", server.url).built == {"aside"}
+
+
 def test_only_trusted_keys_are_believed(pushed):
     ours, theirs = (pushed.run("cache", "keygen", f"{name}.key").out.strip() for name in ("ours", "theirs"))
     assert (pushed.root / "ours.key").stat().st_mode & 0o077 == 0
@@ -106,7 +120,8 @@ def test_only_trusted_keys_are_believed(pushed):
 
     unsigned = built_trusting("one", ours)
     assert unsigned.built == {"aside"} and "no trusted key" in unsigned.err
-    pushed.build("--push", "--sign-key", "ours.key")
+    signing = ["--remote-cache", pushed.remote, "--push", "--sign-key", pushed.root / "ours.key"]
+    assert pushed.another("signer").build("aside", *signing).built == {"aside"}  # it signs only its own work
     assert built_trusting("two", ours).built == set()
     assert built_trusting("three", theirs).built == {"aside"}
     assert pushed.run("cache", "keygen", "--json", "ours.key", code=2).reason == "exists"

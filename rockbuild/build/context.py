@@ -51,6 +51,11 @@ class Context:
         return self.mode == "sandbox"
 
     @property
+    def shares_device_code(self) -> bool:
+        """Whether another machine's pieces can be hits here. On the host, their keys hold the build folder's path."""
+        return self.sandboxed and self.settings.compiler_cache
+
+    @property
     def tools(self) -> BuildTools:
         return build_tools(self.settings, self.mode)
 

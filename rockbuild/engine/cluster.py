@@ -1,14 +1,16 @@
 """Running steps on Dask workers. The graph stays here; a task is one step, whose files go by the remote cache."""
 
+import contextlib
 import logging
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import IO, Any
 
 import distributed
+from distributed.client import ClosedClientError
 
 from rockbuild.build.compilation import Inputs
 from rockbuild.build.context import Context
@@ -17,7 +19,7 @@ from rockbuild.build.runner import open_log
 from rockbuild.engine.connections import secured
 from rockbuild.engine.locks import lock_document, without_secrets
 from rockbuild.engine.sharing import push_build_root
-from rockbuild.engine.worker import Order, perform
+from rockbuild.engine.worker import INPUTS_LOST, Order, perform
 from rockbuild.model.digests import digest_json
 from rockbuild.model.errors import RockbuildError, UsageError
 from rockbuild.model.events import Notice, Phase, Progress
@@ -28,6 +30,7 @@ from rockbuild.store.store import Result
 
 _POLL_SECONDS = 0.1
 _CENSUS_SECONDS = 1.0
+_ATTEMPTS = 3
 
 
 class Cluster:
@@ -54,7 +57,8 @@ class Cluster:
 
     def close(self) -> None:
         """The scheduler cancels a client's tasks when it leaves, however it does, and workers then end their builds."""
-        self._client.close(timeout=1)
+        with contextlib.suppress(OSError):
+            self._client.close(timeout=1)
 
     def _hear(self, event: tuple[float, dict[str, Any]]) -> None:
         news, listener = event[1], self._context.listener
@@ -73,7 +77,7 @@ class Cluster:
         """The declared memory of each worker."""
         try:
             workers = self._client.scheduler_info(n_workers=-1)["workers"]
-        except (OSError, CancelledError, KeyError):
+        except (OSError, CancelledError, ClosedClientError, KeyError, RuntimeError):
             return []
         running = self._client.status == "running"
         return [each["resources"].get("memory", 0) for each in workers.values() if running]
@@ -93,12 +97,23 @@ class Cluster:
 
     def run_step(self, inputs: Inputs, usage: Usage, priority: float) -> tuple[Result, dict[str, str]]:
         """The result, now in the local store, and the tree of device code for each target."""
+        try:
+            return self._run_step(inputs, usage, priority, resend=False)
+        except RockbuildError as error:
+            if error.reason != INPUTS_LOST:
+                raise
+        return self._run_step(inputs, usage, priority, resend=True)  # the remote cache's copy may be damaged
+
+    def _run_step(
+        self, inputs: Inputs, usage: Usage, priority: float, *, resend: bool
+    ) -> tuple[Result, dict[str, str]]:
         context, step = self._context, inputs.step
         context.listener(Phase(step.name, "upload"))
         source = context.store.add_tree(inputs.source)
         trees = [source, *inputs.document["dependencies"].values()]
-        self._require(all(self._shared.put_tree(tree) for tree in trees), f"the inputs of {step.name} cannot be sent")
-        push_build_root(context, step)
+        failure = f"the inputs of {step.name} cannot be sent"
+        self._require(lambda: all(self._shared.put_tree(tree, replace=resend) for tree in trees), failure)
+        push_build_root(context, step, complete=True)  # workers may have no other way to the network
 
         def order(targets: Sequence[str], pieces: Sequence[str] = ()) -> Order:
             settings = context.settings
@@ -110,6 +125,8 @@ class Cluster:
                 list(targets),
                 list(pieces),
                 settings.remote_cache,
+                self._shared.keys.trusted,
+                settings.offline,
                 settings.compiler_cache,
                 self._topic,
             )
@@ -117,37 +134,44 @@ class Cluster:
         started = time.time()
         with open_log(context.settings, step.name) as log:
             context.listener(Phase(step.name, "queued"))
-            spread = context.settings.compiler_cache and step.is_spread_over(len(self._sizes()))
+            spread = context.shares_device_code and step.is_spread_over(len(self._sizes()))
             apart = [order([target]) for target in step.targets] if spread else []
             parts = self._perform(step, apart, priority, log)
             pieces = {piece: tree for part in parts for piece, tree in part["pieces"].items()}
             (answer,) = self._perform(step, [order(step.targets, list(pieces.values()))], priority, log)
             result = Result(**answer["result"])
-            arrived = result.key == digest_json(inputs.document) and self._shared.get_tree(result.tree, step.name)
-            self._require(arrived, f"the result of {step.name} cannot be fetched")
+            assert result.key == digest_json(inputs.document), "the worker has checked that"
+            self._require(
+                lambda: self._shared.get_tree(result.tree, step.name), f"the result of {step.name} cannot be fetched"
+            )
         context.store.record(result)
         vars(usage).update(answer["usage"], started=started, seconds=time.time() - started)
         if parts:  # each target was compiled once, and the last step found it in the cache
             usage.cpu_seconds += sum(part["usage"]["cpu_seconds"] for part in parts)
+            context.history.learn(replace(step, targets=step.targets[:1]), Usage(**parts[0]["usage"]))
         else:
             context.history.learn(step, usage)
         return result, answer["pieces"]
 
-    def _require(self, done: bool, message: str) -> None:
-        if not done:
-            hint = "a cluster cannot work without its remote cache; without --cluster it builds here"
-            raise RockbuildError("remote-cache", message, hint=hint, details=filter(None, [self._shared.fault]))
+    def _require(self, transfer: Callable[[], bool], message: str) -> None:
+        for attempt in range(_ATTEMPTS):
+            self._context.supervisor.cancelled.wait(attempt * self._context.settings.remote_timeout / 4)
+            if transfer():
+                return
+            self._shared.forgive()
+        hint = "a cluster cannot work without its remote cache; without --cluster it builds here"
+        raise RockbuildError("remote-cache", message, hint=hint, details=filter(None, [self._shared.fault]))
 
     def _perform(self, step: Step, orders: Sequence[Order], priority: float, log: IO[bytes]) -> list[dict[str, Any]]:
         context, start = self._context, log.tell()
         self._logs[step.name] = log
         resources = {"memory": self._memory_for(step), "steps": 1}
         keys = [f"{step.name}-{uuid.uuid4().hex}" for _ in orders]
-        futures = [
-            self._client.submit(perform, asdict(each), key=key, priority=priority, resources=resources)
-            for key, each in zip(keys, orders, strict=True)
-        ]
         try:
+            futures = [
+                self._client.submit(perform, asdict(each), key=key, priority=priority, resources=resources)
+                for key, each in zip(keys, orders, strict=True)
+            ]
             census = time.monotonic()
             while not all(future.done() for future in futures):
                 context.supervisor.cancelled.wait(_POLL_SECONDS)
@@ -156,7 +180,7 @@ class Cluster:
                     self.require_worker_for(step, context.settings.remote_timeout)  # one that died may come back
                     census = time.monotonic()
             answers: list[dict[str, Any]] = [future.result() for future in futures]
-        except (distributed.KilledWorker, CancelledError, OSError, ImportError, TypeError) as error:
+        except (distributed.KilledWorker, ClosedClientError, CancelledError, OSError, ImportError, TypeError) as error:
             hint = "see the workers' own output; they need this version of rockbuild"
             raise RockbuildError("cluster", f"the cluster lost {step.name}: {error!r}", hint=hint) from None
         finally:

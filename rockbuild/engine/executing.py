@@ -1,7 +1,10 @@
 """Getting every step of a plan done: from the remote cache, on a cluster, or here."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
 
 from rockbuild.build import device_code
 from rockbuild.build.compilation import Inputs
@@ -16,6 +19,9 @@ from rockbuild.model.extras import require_extra
 from rockbuild.plan.steps import Step
 from rockbuild.store.store import Result
 
+if TYPE_CHECKING:
+    from rockbuild.engine.cluster import Cluster
+
 
 def execute(
     context: Context,
@@ -29,17 +35,7 @@ def execute(
     """`wanted` are the steps whose files must end up on this machine."""
     pieces: dict[str, dict[str, str]] = {}
     with contextlib.ExitStack() as stack:
-        cluster = None
-        if context.settings.cluster and any(
-            each.is_pending and steps[name].compiles for name, each in forecasts.items()
-        ):
-            require_extra("cluster", "--cluster")
-            from rockbuild.engine.cluster import Cluster
-
-            cluster = stack.enter_context(contextlib.closing(Cluster(context)))
-            for name, step in steps.items():
-                if forecasts[name].is_pending and step.compiles and not stays_here(context, step):
-                    cluster.require_worker_for(step)
+        cluster: Cluster | None = None
 
         def run(inputs: Inputs, usage: Usage, priority: float) -> Result:
             step = inputs.step
@@ -48,7 +44,7 @@ def execute(
                 return result
             pull_pieces(context, step, inputs.document)
             result = run_step(context, inputs, usage, priority)
-            if context.settings.push:
+            if context.settings.push and not usage.resumed:  # a resumed build has seen only some of its pieces
                 pieces[step.name] = {
                     piece: device_code.export_pieces(context.store, entries) for piece, entries in usage.pieces.items()
                 }
@@ -60,6 +56,11 @@ def execute(
 
         progress = Progress()
         while True:
+            pending = [step for name, step in steps.items() if forecasts[name].is_pending and step.compiles]
+            for step in pending if context.settings.cluster else ():
+                if not stays_here(context, step):
+                    cluster = cluster or stack.enter_context(contextlib.closing(_join_cluster(context)))
+                    cluster.require_worker_for(step)
             scheduler = Scheduler(context, steps, forecasts, known, wanted=wanted, run=run, on_result=on_result)
             progress = scheduler.run(after=progress)
             if not scheduler.misled:
@@ -67,3 +68,10 @@ def execute(
             # A result that was counted on did not arrive, so it and what follows are planned anew.
             forecasts = forecast(context, steps, known)
             preflight(context, [step for name, step in steps.items() if forecasts[name].is_pending])
+
+
+def _join_cluster(context: Context) -> Cluster:
+    require_extra("cluster", "--cluster")
+    from rockbuild.engine.cluster import Cluster
+
+    return Cluster(context)

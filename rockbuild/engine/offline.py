@@ -1,5 +1,6 @@
 """`fetch --bundle`: one file from which a build needs no network."""
 
+import contextlib
 import io
 import tarfile
 from collections.abc import Sequence
@@ -34,7 +35,9 @@ def write_bundle(settings: Settings, names: Sequence[str], path: Path, listener:
     project = load_project(settings)
     plan = make_plan(project, names, strict=False)
     document = lock_document(project, plan.named or profile_members(project))
-    with opened(project, listener) as context, context.store.scratch() as scratch:
+    with opened(project, listener) as context, contextlib.ExitStack() as stack:
+        context.store.open_for_writing()
+        scratch = stack.enter_context(context.store.scratch())
         packages = project.lock.closure(
             name for step in plan.steps.values() for name in packages_to_fetch(context, step)
         )

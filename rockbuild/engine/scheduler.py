@@ -80,11 +80,14 @@ class Scheduler:
 
     def run(self, after: Progress) -> Progress:
         """`after` is what an earlier round of the same run came to."""
-        self.progress.usages = after.usages
+        self.progress.usages, self.progress.errors = after.usages, after.errors
         downloads = {}
         for name, expected in self._forecasts.items():
             if name in after.results and expected.result == after.results[name]:
                 self._outputs[name], self.progress.results[name] = after.results[name].tree, after.results[name]
+                self.progress.outcomes[name] = after.outcomes[name]
+            elif name in after.outcomes and after.outcomes[name].status == "failed":
+                self._pending.pop(name, None)
                 self.progress.outcomes[name] = after.outcomes[name]
             elif expected.result:
                 self._succeed(name, expected.result, "cached", "up to date")
@@ -93,6 +96,7 @@ class Scheduler:
             elif expected.shared:
                 self._succeed(name, expected.shared, "cached", "in the remote cache, and not needed here")
         if not self._pending and not downloads:
+            self._skip_the_rest()
             return self.progress
         fetchers, builders = ThreadPoolExecutor(FETCHERS), ThreadPoolExecutor(len(self._pending) + len(downloads))
         try:
@@ -109,7 +113,7 @@ class Scheduler:
         finally:
             for pool in (fetchers, builders):
                 pool.shutdown(wait=False, cancel_futures=True)
-        self.misled &= not self.progress.errors
+        self.misled &= not self._context.supervisor.cancelled.is_set()
         if not self.misled:
             self._skip_the_rest()
         return self.progress

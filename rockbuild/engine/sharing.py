@@ -9,6 +9,7 @@ from rockbuild.build.compiler_caches import compiler_identity
 from rockbuild.build.context import Context
 from rockbuild.engine.fetching import packages_to_fetch
 from rockbuild.model.digests import digest_json
+from rockbuild.model.errors import Cancelled
 from rockbuild.model.events import TREE, Notice, Phase
 from rockbuild.plan.keys import Document
 from rockbuild.plan.steps import Step
@@ -32,7 +33,7 @@ def _pieces_subject(context: Context, step: Step, document: Document, piece: str
 
 
 def pull_pieces(context: Context, step: Step, document: Document) -> None:
-    if not (context.shared and step.compiles and step.toolchain.offload and context.settings.compiler_cache):
+    if not (context.shared and step.compiles and step.toolchain.offload and context.shares_device_code):
         return
     for piece in ("host", *step.targets):
         record = context.shared.record("device-code", _pieces_subject(context, step, document, piece))
@@ -40,11 +41,22 @@ def pull_pieces(context: Context, step: Step, document: Document) -> None:
             device_code.import_pieces(context.store, record["tree"])
 
 
-def push_build_root(context: Context, step: Step) -> None:
-    """Those of its packages that this machine has downloaded."""
+def push_build_root(context: Context, step: Step, *, complete: bool = False) -> None:
+    """Those of its packages that this machine has downloaded or, if `complete`, all."""
     assert context.shared
-    for file in map(package_file, context.project.lock.closure(packages_to_fetch(context, step))):
-        context.shared.put_file(file.sha256, context.fetcher.downloader.path_of(file))
+    shared, downloader = context.shared, context.fetcher.downloader
+    files = map(package_file, context.project.lock.closure(packages_to_fetch(context, step)))
+    absent = [file for file in files if not shared.put_file(file.sha256, downloader.path_of(file))]
+    if complete and absent:
+        downloader.fetch(absent)
+        push_build_root(context, step)
+
+
+def _succeeded(push: Future[bool]) -> bool:
+    try:
+        return push.result()
+    except Cancelled:  # a step failed, which stops everything
+        return False
 
 
 class Pusher:
@@ -75,14 +87,12 @@ class Pusher:
     def finishing(self) -> Iterator["Pusher"]:
         try:
             yield self
-            if self._pushes and not self._context.supervisor.cancelled.is_set():
+            if self._pushes:
                 self._context.listener(Phase(TREE, "push"))
-                failed = [name for name, future in self._pushes.items() if not future.result()]
-                message = (
-                    f"not pushed: {', '.join(failed)}"
-                    if failed
-                    else f"the remote cache has all {len(self._pushes)} results"
+                failed = [name for name, future in self._pushes.items() if not _succeeded(future)]
+                whole = f"the remote cache has all {len(self._pushes)} results"
+                self._context.listener(
+                    Notice(f"not pushed: {', '.join(failed)}" if failed else whole, warning=bool(failed))
                 )
-                self._context.listener(Notice(message, warning=bool(failed)))
         finally:
             self._pool.shutdown(wait=False, cancel_futures=True)

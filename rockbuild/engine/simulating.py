@@ -37,7 +37,7 @@ def _tasks(context: Context, steps: Sequence[Step], machines: int) -> dict[str, 
     tasks: dict[str, _Task] = {}
     for step in steps:
         whole = context.history.seconds(step, context.jobs) or 0.0
-        if step.is_spread_over(machines) and context.settings.compiler_cache:
+        if step.is_spread_over(machines) and context.shares_device_code:
             alone = context.history.seconds(replace(step, targets=step.targets[:1]), context.jobs) or 0.0
             parts = {f"{step.name}:{target}": _Task(alone, step.mounts) for target in step.targets}
             # The last step compiles nothing, which leaves what cannot run in parallel.

@@ -34,7 +34,9 @@ from rockbuild.model.zstd import zstd
 from rockbuild.plan.changes import changes
 from rockbuild.plan.keys import Document
 from rockbuild.plan.plan import load_project, step_for
+from rockbuild.store.files import claim_folder
 
+INPUTS_LOST = "remote-inputs"
 _NEWS_SECONDS = 0.25
 _LOG_PER_NEWS = 1 << 16
 _joined_with: list[Settings] = []  # empty in a worker that Dask's own command started
@@ -48,6 +50,8 @@ class Order:
     targets: list[str]  # all of the step's, or one
     pieces: list[str]  # trees of device code to start from
     remote_cache: str
+    trust: list[str]
+    offline: bool
     compiler_cache: bool
     topic: str
 
@@ -80,8 +84,7 @@ def serve(settings: Settings, address: str, host: str | None, listener: Listener
             listener(Notice(f"{worker.address} joined {address} with {cores} cores and {format_size(memory)}"))
             await worker.finished()
 
-    with holding_build_folder(settings, listener):
-        pass  # claims the folder before Dask writes to it
+    claim_folder(settings.state_dir, "--build-dir")
     try:
         asyncio.run(work())
     except (OSError, RuntimeError) as error:
@@ -116,12 +119,15 @@ def perform(fields: dict[str, Any]) -> dict[str, Any]:
             own,
             jobs=int(worker.state.total_resources.get("cores", 0)) or own.jobs,
             memory=int(worker.state.total_resources["memory"]),
-            remote_cache=own.remote_cache or order.remote_cache,  # it may be mounted elsewhere here
+            build_dir=Path(worker.local_directory) / "build",  # never one that a client or another worker holds
+            remote_cache=order.remote_cache,
+            trust=tuple(order.trust),
+            sign_key=None,
+            offline=order.offline,
             compiler_cache=order.compiler_cache,
             host=False,
             require_sandbox=not order.lock["settings"]["host"],
         )
-        own = own if _joined_with else replace(own, build_dir=Path(worker.local_directory) / "build")
         with holding_build_folder(own, news):
             settings = replace(settings_for_lock(own, order.lock, own.state_dir), build_dir=own.build_dir)
             log = log_path(settings, order.document["component"])
@@ -149,7 +155,7 @@ def _build(settings: Settings, order: Order, worker: Any, news: _News) -> dict[s
         assert shared
         if not all(shared.get_tree(tree, f"an input of {name}") for tree in [order.source, *dependencies.values()]):
             raise RockbuildError(
-                "remote-cache", f"a worker cannot fetch the inputs of {name}", details=[str(shared.fault)]
+                INPUTS_LOST, f"a worker cannot fetch the inputs of {name}", details=[str(shared.fault)]
             )
         document = document_for(context, step, order.document["source"], dependencies)
         pull_pieces(context, step, document)

@@ -3,25 +3,36 @@
 import contextlib
 import io
 import os
-import re
+import time
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import obstore
-from obstore.exceptions import BaseError
+from obstore.exceptions import BaseError, PermissionDeniedError
 from obstore.store import HTTPStore, LocalStore, S3Store
 
 TOKEN_VARIABLE = "ROCKBUILD_REMOTE_TOKEN"
 _SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", TOKEN_VARIABLE)
-# With none of these, obstore would ask the cloud's metadata address for keys.
-_CREDENTIALS = re.compile(r"AWS_(ACCESS_KEY_ID|WEB_IDENTITY_TOKEN_FILE|CONTAINER_CREDENTIALS_\w+|METADATA_ENDPOINT)")
+# Without one of these sets, obstore would ask the cloud's metadata address for keys.
+_CREDENTIALS = (
+    ("AWS_ACCESS_KEY_ID",),
+    ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
+    ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
+    ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
+    ("AWS_METADATA_ENDPOINT",),
+)
+_SLOWEST = 50_000  # bytes a second
 _PART = 8 << 20
 
 
 class Unreachable(Exception):
     """The bucket did not answer as it should. The message holds no credential."""
+
+
+class Denied(Unreachable):
+    """It refused this one request."""
 
 
 @contextlib.contextmanager
@@ -32,26 +43,31 @@ def _translated() -> Iterator[None]:
         text = str(error).partition("\n\nDebug source")[0]
         for secret in filter(None, map(os.environ.get, _SECRETS)):
             text = text.replace(secret, "***")
-        raise Unreachable(" ".join(text.split())[:300]) from None
+        kind = Denied if isinstance(error, PermissionDeniedError) else Unreachable
+        raise kind(" ".join(text.split())[:300]) from None
+
+
+def _store(url: str, timeout: float) -> Any:
+    waiting = timedelta(seconds=timeout)
+    client: Any = {"allow_http": True, "connect_timeout": waiting, "read_timeout": waiting, "timeout": "24h"}
+    retry: Any = {"max_retries": 2, "retry_timeout": timedelta(seconds=min(timeout / 2, 10))}
+    if url.startswith("s3://"):
+        anonymous = not any(all(map(os.environ.get, names)) for names in _CREDENTIALS)
+        return S3Store.from_url(url, skip_signature=anonymous, client_options=client, retry_config=retry)
+    if url.startswith(("http://", "https://")):
+        if token := os.environ.get(TOKEN_VARIABLE):
+            client["default_headers"] = {"Authorization": f"Bearer {token.strip()}"}
+        return HTTPStore.from_url(url, client_options=client, retry_config=retry)
+    return LocalStore(url)
 
 
 class Bucket:
     def __init__(self, url: str, timeout: float) -> None:
-        waiting = timedelta(seconds=timeout)
-        # A transfer may take any time while it moves; only silence ends it.
-        client: Any = {"allow_http": True, "connect_timeout": waiting, "read_timeout": waiting, "timeout": "24h"}
-        retry: Any = {"max_retries": 2, "retry_timeout": waiting / 2}
-        self._store: Any
+        self._timeout = timeout
         with _translated():
-            if url.startswith("s3://"):
-                anonymous = not any(_CREDENTIALS.fullmatch(name) and value for name, value in os.environ.items())
-                self._store = S3Store.from_url(url, skip_signature=anonymous, client_options=client, retry_config=retry)
-            elif url.startswith(("http://", "https://")):
-                if token := os.environ.get(TOKEN_VARIABLE):
-                    client["default_headers"] = {"Authorization": f"Bearer {token.strip()}"}
-                self._store = HTTPStore.from_url(url, client_options=client, retry_config=retry)
-            else:
-                self._store = LocalStore(url)
+            self._store = _store(url, timeout)
+            # A server says nothing while it receives a part, which on a slow line takes a while.
+            self._patient_store = _store(url, 10 * timeout)
 
     def has(self, name: str) -> bool:
         with _translated(), contextlib.suppress(FileNotFoundError):
@@ -61,17 +77,19 @@ class Bucket:
 
     def open(self, name: str) -> io.BufferedReader | None:
         with _translated(), contextlib.suppress(FileNotFoundError):
-            return io.BufferedReader(_Chunks(obstore.get(self._store, name).stream(min_chunk_size=1 << 20)), 1 << 18)
+            chunks = obstore.get(self._store, name).stream(min_chunk_size=0)
+            return io.BufferedReader(_Chunks(chunks, self._timeout), 1 << 18)
         return None
 
     def put(self, name: str, content: bytes | Path) -> None:
         """The blob appears whole or not at all."""
         with _translated():
-            obstore.put(self._store, name, content, chunk_size=_PART, max_concurrency=2)
+            obstore.put(self._patient_store, name, content, chunk_size=_PART, max_concurrency=2)
 
 
 class _Chunks(io.RawIOBase):
-    def __init__(self, chunks: Any) -> None:
+    def __init__(self, chunks: Any, patience: float) -> None:
+        self._credit = self._patience = patience  # seconds that it may still keep us waiting
         self._chunks = iter(chunks)
         self._rest = memoryview(b"")
 
@@ -80,8 +98,12 @@ class _Chunks(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         if not self._rest:
+            started = time.monotonic()
             with _translated():
                 self._rest = memoryview(next(self._chunks, b""))
+            self._credit = min(self._patience, self._credit + len(self._rest) / _SLOWEST - (time.monotonic() - started))
+            if self._credit < 0:
+                raise Unreachable(f"it sends less than {_SLOWEST // 1000} kB a second")
         count = min(len(buffer), len(self._rest))
         buffer[:count], self._rest = self._rest[:count], self._rest[count:]
         return count

@@ -9,7 +9,7 @@ from pathlib import Path
 from rockbuild.model.digests import digest_file
 from rockbuild.store.files import read_json, remove_tree, write_json
 from rockbuild.store.signatures import walk
-from rockbuild.store.store import Store
+from rockbuild.store.store import Store, discard_damaged
 from rockbuild.store.tree import Entry
 
 _LOOSE = ("downloads", "ccache", "device-code")  # each file in these stands alone
@@ -47,7 +47,7 @@ def remove_damaged(store: Store) -> tuple[int, list[Path]]:
     expected |= {path: path.name for path, _ in _files(store.root / "downloads") if not path.suffix}
     damaged = [path for path, digest in expected.items() if digest_file(path) != digest]
     for path in damaged:
-        path.unlink()
+        discard_damaged(path)
     return len(expected), damaged
 
 

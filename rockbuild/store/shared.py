@@ -5,12 +5,13 @@ Nothing here raises for a fault of the remote. It is reported once, and the answ
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 import shutil
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -48,7 +49,7 @@ class SharedCache:
         assert settings.remote_cache
         self._url, self._timeout = settings.remote_cache, settings.remote_timeout
         self._store, self._supervisor, self._listener = store, supervisor, listener
-        self._keys = Keys(settings.sign_key, settings.trust)
+        self.keys = Keys(settings.sign_key, settings.trust)
         self._bucket: Bucket | None = None
         # Requests run here, since Ctrl-C cannot reach a thread that is inside obstore.
         self._requests = ThreadPoolExecutor(_CONNECTIONS)
@@ -64,7 +65,13 @@ class SharedCache:
                 hint = "write to the folder or the s3:// bucket behind it"
                 raise UsageError("usage", f"{self._url} can only be read", hint=hint)
             if "://" not in self._url:
-                Path(self._url).mkdir(parents=True, exist_ok=True)
+                with contextlib.suppress(OSError):  # the first request reports it
+                    Path(self._url).mkdir(parents=True, exist_ok=True)
+
+    def forgive(self) -> None:
+        """Try again what has failed, for a caller that cannot do without."""
+        self._refused.clear()
+        self._unusable.clear()
 
     def _warn(self, topic: str, message: str) -> None:
         with self._lock:
@@ -74,7 +81,7 @@ class SharedCache:
             self._listener(Notice(message, warning=True))
 
     def _ask(self, request: Callable[[Bucket], T], access: str = "read") -> T | None:
-        from rockbuild.store.bucket import Bucket, Unreachable
+        from rockbuild.store.bucket import Bucket, Denied, Unreachable
 
         def attempt() -> T | None:
             self._supervisor.check()
@@ -84,11 +91,16 @@ class SharedCache:
                 self._bucket = self._bucket or Bucket(self._url, self._timeout)
                 return request(self._bucket)
             except Unreachable as error:
-                self._refused.add(access)  # or every later request would wait as long
+                # S3 denies a missing key to a reader who may not list. After other faults, asking on only costs time.
+                if access == "write" or not isinstance(error, Denied):
+                    self._refused.add(access)
                 self._warn(access, f"cannot {access} the remote cache {self._url}, so this goes on without: {error}")
                 return None
 
-        return self._requests.submit(attempt).result()
+        answer = self._requests.submit(attempt)
+        while not wait([answer], timeout=0.1).done:
+            self._supervisor.check()
+        return answer.result()
 
     def _envelope(self, name: str) -> tuple[dict[str, Any], bytes, object] | None:
         """A record, the bytes that its signature covers, and that signature."""
@@ -115,7 +127,7 @@ class SharedCache:
         name = f"{LAYOUT}/{kind}/{subject}.json"
         if name not in self._records:
             envelope = self._envelope(name)
-            if envelope and not self._keys.accepts(*envelope[1:]):
+            if envelope and not self.keys.accepts(*envelope[1:]):
                 self._warn("signature", "the remote cache holds results that no trusted key signed; they are not used")
                 envelope = None
             self._records[name] = envelope[0] if envelope else None
@@ -126,11 +138,11 @@ class SharedCache:
         """Unless `replace`, the first sound record stays, so that everyone builds on the same bytes."""
         name = f"{LAYOUT}/{kind}/{subject}.json"
         present = self._envelope(name)
-        if present and self._keys.vouches_for(*present[1:]):
+        if present and self.keys.accepts(*present[1:]):
             lost = present[0]["tree"] in self._unusable
             if present[0] == record or not (replace or lost):
                 return True
-        signature = self._keys.sign(canonical_json([name, record]))
+        signature = self.keys.sign(canonical_json([name, record]))
         return self._put(
             name, canonical_json({"record": record, "digest": digest_json([name, record]), "signature": signature})
         )

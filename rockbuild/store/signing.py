@@ -27,29 +27,30 @@ def generate_key(path: Path) -> str:
         raise UsageError("exists", f"{path} exists already", hint="choose another name") from None
     with open(descriptor, "wb") as stream:
         stream.write(text)
-    return _LABEL + base64.b64encode(key.public_key().public_bytes_raw()).decode()
+    return _shown(key.public_key())
 
 
 class Keys:
     def __init__(self, private: Path | None, trusted: Iterable[str]) -> None:
         self._private = _private_key(private) if private else None
         self._trusted = [_public_key(text) for text in trusted]
+        self._trusted += [self._private.public_key()] if self._private else []
+        self.trusted = [_shown(key) for key in self._trusted]
 
     def sign(self, message: bytes) -> str | None:
         return base64.b64encode(self._private.sign(message)).decode() if self._private else None
 
     def accepts(self, message: bytes, signature: object) -> bool:
-        """Without trusted keys, anything is accepted."""
-        return not self._trusted or self.vouches_for(message, signature)
-
-    def vouches_for(self, message: bytes, signature: object) -> bool:
-        """Whether a trusted key or our own signed it. With no key at all, there is nothing to ask."""
-        keys = [*self._trusted, *([self._private.public_key()] if self._private else [])]
-        for key in keys:
+        """With no key at all, anything is accepted. A signer is as strict, or it would put its name to others' work."""
+        for key in self._trusted:
             with contextlib.suppress(InvalidSignature, ValueError):
                 key.verify(base64.b64decode(str(signature)), message)
                 return True
-        return not keys
+        return not self._trusted
+
+
+def _shown(key: Ed25519PublicKey) -> str:
+    return _LABEL + base64.b64encode(key.public_bytes_raw()).decode()
 
 
 def _private_key(path: Path) -> Ed25519PrivateKey:

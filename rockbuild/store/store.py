@@ -42,6 +42,11 @@ def file_mode(entry: Entry) -> int:
     return 0o755 if entry.kind == "executable" else 0o644
 
 
+def discard_damaged(path: Path) -> None:
+    os.utime(path)  # breaks the seal of the links to it in build roots and work folders too
+    path.unlink()
+
+
 class Store:
     def __init__(self, cache_dir: Path) -> None:
         self.root = cache_dir / f"store-v{STORE_FORMAT}"
@@ -99,7 +104,7 @@ class Store:
         path = Path(self.path_of(entry))
         if not path.exists() or digest_file(path) == entry.content:
             return False
-        path.unlink()
+        discard_damaged(path)
         self._complete.clear()
         return True
 
