@@ -60,7 +60,7 @@ def nothing_changed(bench: Bench) -> Iterator[Figure]:
 def new_folder(bench: Bench) -> Iterator[Figure]:
     build: list[Word] = ["build", "--targets", TARGETS, "--cache-dir", bench.cache, "--build-dir", "new", "--no-verify"]
     pairs = []
-    for _ in range(5):
+    for _ in range(9):
         pair = []
         for command in (bench.command(*build), ["cp", "-a", "build/dist/rocm", "new"]):
             os.sync()

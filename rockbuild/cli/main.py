@@ -1,6 +1,7 @@
 """The entry point: finding the command, and turning whatever ends it into a message and an exit code."""
 
 import contextlib
+import gc
 import importlib
 import io
 import json
@@ -23,6 +24,8 @@ COMMANDS = (
     *("package", "install", "repro", "nightly", "bisect", "cache", "worker"),
 )
 _OWN_OPTIONS = ("--help", "-h", "--version")
+# Imports and trees make many objects and few cycles. At Python's default of 700, collecting is a tenth of a short run.
+_ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 class _Interrupted(RockbuildError):
@@ -89,6 +92,7 @@ def _run(arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -97,6 +101,7 @@ def main() -> NoReturn:
             signal.signal(number, signal.default_int_handler)
     code = _run(sys.argv[1:])
     if code == 0:
+        gc.freeze()  # spares the exit a search of all objects for cycles
         sys.exit(0)
     with contextlib.suppress(OSError):
         sys.stdout.flush()
