@@ -16,7 +16,7 @@ from rockbuild.model.units import format_size
 def own_memory(bench: Bench) -> Iterator[Figure]:
     """Of the commands that the other cases ran, a first fetch, and the others that read the whole tree."""
     bench.rockbuild("fetch", "--cache-dir", "empty-cache")
-    for arguments in (["verify"], ["plan"], ["why", "hipfft"], ["report"], ["package"], ["cache", "verify"]):
+    for arguments in (["verify"], ["plan"], ["why", "hipfft"], ["package"], ["cache", "verify"]):
         bench.rockbuild(*arguments, watch_every=0.01)
     name, peak = max(bench.own_memory.items(), key=lambda item: item[1])
     yield Figure(

@@ -25,7 +25,7 @@ def bundled(tmp_path, server):
     stack.add_gpu("local")
     stack.build("--targets", "gfx942", "--set", "local.ANY=value")
     stack.run("fetch", "--bundle", tmp_path / "all.bundle")
-    stack.run("fetch", "--bundle", tmp_path / "again.bundle")
+    stack.run("fetch", "--bundle", tmp_path / "again.bundle", "--cache-limit", "1G")
 
     offline = Stack(tmp_path / "offline")
     offline.bundle, offline.before = tmp_path / "all.bundle", snapshot(stack.dist / "share/archive")
@@ -43,6 +43,9 @@ def test_a_bundle_is_all_that_a_build_needs(bundled):
     assert bundled.build(env=ALONE).json["components"]["local"]["targets"] == ["gfx1100"]
     assert bundled.bundle.read_bytes() == bundled.bundle.with_name("again.bundle").read_bytes()
     assert b"secret" not in bundled.bundle.read_bytes()
+    bundled.bundle.unlink()
+    assert bundled.build("--offline", "--targets", "gfx90a", env=ALONE).built == {"local"}
+    bundled.run("package", env=ALONE)
 
 
 @pytest.mark.parametrize("marker", [b"\x1f\x8b\x08", b"PACK\0"])

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 from support.stack import Stack, write
 
@@ -83,3 +84,7 @@ def test_system_libraries_are_left_to_the_system(stack):
     stack.build("--system-libraries")
     assert "[libz.so.1]" in dynamic_section(stack.dist / "bin/z-tool") and not (stack.dist / "lib").exists()
     assert stack.tool("z").startswith("1.")
+    if Path("/etc/debian_version").exists():
+        stack.run("package", "--format", "deb")
+        deb = stack.root / "build/packages/rocm1.0-z_1.0-1_amd64.deb"
+        assert "zlib1g" in subprocess.check_output(["dpkg-deb", "-f", deb, "Depends"], text=True)

@@ -55,6 +55,17 @@ def test_three_nights_and_the_bisect_of_the_break(upstream, tmp_path):
     change(upstream.mono, "elsewhere/notes", "", "Touch nothing that is built")
     assert night(upstream, 3).json["result"] == "unchanged"
     assert published(upstream) == before
+    assert (
+        night(
+            upstream,
+            3,
+            "--compression",
+            "gzip",
+            "-o",
+            shutil.copytree(upstream.nights, tmp_path / "copy", symlinks=True),
+        ).json["result"]
+        == "published"
+    )
 
     change(upstream.source("top"), "notes", "", "Harmless")
     for number in range(6):

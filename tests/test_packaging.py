@@ -179,6 +179,26 @@ def test_a_missing_edited_or_developed_tree_is_refused(chain):
     chain.run("package", "--allow-develop")
 
 
+def test_an_unfinished_tree_is_refused(stack):
+    stack.add("base")
+    stack.add("broken", "message(FATAL_ERROR no)")
+    stack.build("--keep-going", code=1)
+    assert "lacks broken" in stack.run("package", code=1).err
+    stack.build("base")
+    stack.run("package")
+
+
+def test_nothing_of_others_is_replaced_in_the_output(stack):
+    stack.add_gpu("kernels")
+    stack.build("--targets", "gfx942", "--manifest", stack.manifest.rename(stack.manifest.with_name("größe 1.toml")))
+    stack.environment["ROCKBUILD_MANIFEST"] = None
+    notes = write(stack.root / "SHA256SUMS", "# mine\n")
+    assert stack.run("package", "--json", "-o", ".", code=2).reason == "exists" and notes.read_text() == "# mine\n"
+    stack.run("package", "--format", "deb")
+    stack.build("--manifest", "build/packages/rocm-1.0-gfx942.lock", "--targets", "gfx1100")
+    assert "other targets" in stack.run("package", "--format", "deb", code=2).err
+
+
 def test_source_date_epoch_reaches_the_build_and_the_tarball(stack):
     stamp = 'string(TIMESTAMP year "%Y" UTC)\nfile(WRITE ${CMAKE_BINARY_DIR}/data.txt ${year})\n'
     stack.add("dated", stamp + "install(FILES ${CMAKE_BINARY_DIR}/data.txt DESTINATION share/dated)")

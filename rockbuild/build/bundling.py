@@ -26,6 +26,7 @@ from rockbuild.plan.steps import PREFIX, Step, root_packages
 from rockbuild.store.tree import Entry, Tree, resolve
 
 SYSDEPS = "lib/rocm_sysdeps"
+HOST_LIBRARY_PREFIX = "librocm_hostdeps_"
 
 
 class Bundler:
@@ -89,7 +90,7 @@ class Bundler:
 
     def _private_name(self, name: str) -> str:
         # The host's copy of a library and the pinned one may both be in a tree, and they differ.
-        return ("librocm_hostdeps_" if self._from_host else "librocm_sysdeps_") + name.removeprefix("lib")
+        return (HOST_LIBRARY_PREFIX if self._from_host else "librocm_sysdeps_") + name.removeprefix("lib")
 
     @cached_property
     def _packages(self) -> dict[str, Tree]:

@@ -30,6 +30,7 @@ class TreeRecord:
     files: dict[str, list[Any]] = field(default_factory=dict)  # path: [entry, signature]
     components: dict[str, dict[str, Any]] = field(default_factory=dict)  # as in stack.json
     verified: bool = False
+    unfinished: list[str] = field(default_factory=list)  # what --keep-going went on without
 
     @classmethod
     def load(cls, settings: Settings) -> "TreeRecord":

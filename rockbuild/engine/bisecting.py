@@ -24,6 +24,7 @@ from rockbuild.store.files import claim_folder
 SKIP_CODE = 125
 # These say nothing about the state under test.
 _OF_THE_MACHINE = {"checksum", "disk-full", "download", "git", "missing-tool", "offline", "permission", "system"}
+_OF_THE_MIX = {"patch", "bad-source"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class State:
     document: LockDocument
     component: str | None = None
     commit: str | None = None
+    is_mixed: bool = False  # it has new patches on an older commit than they were made for
 
 
 @dataclass
@@ -60,12 +62,15 @@ class _Trials:
         for fault in outcome.errors:
             if fault.reason in _OF_THE_MACHINE:
                 raise fault
+            if state.is_mixed and fault.reason in _OF_THE_MIX:
+                return None, fault.message
         if not outcome.ok or not self.command:
             return outcome.ok, "" if outcome.ok else str(outcome.errors[0])
         log = settings.log_dir / f"command-{len(self.verdicts) + 1}.log"
         try:
             with log.open("wb") as stream:
                 environment = os.environ | tree_variables(settings.dist, os.environ)
+                environment["ROCKBUILD_BUILD_DIR"] = str(settings.build_dir)  # for a command that is rockbuild
                 code = self.context.supervisor.run(self.command, env=environment, on_line=stream.write).code
         except (FileNotFoundError, PermissionError) as error:  # such as a program that is no longer installed
             return False, f'cannot run "{self.command[0]}": {error.strerror}'
@@ -152,9 +157,10 @@ def _by_commit(remote: Remote, good: State, bad: State) -> list[State]:
         return document | {"components": document["components"] | {name: pin}}
 
     document = at(bad.document, {index: old[index]["commit"] for index in histories})
-    states = [] if document == good.document else [State(f"the patches or recipe of {name}", document, name)]
+    mixed = document != good.document
+    states = [State(f"the patches or recipe of {name}", document, name, is_mixed=True)] if mixed else []
     for index, commits in histories.items():
         for commit in commits or ():
             document = at(document, {index: commit.id})
-            states.append(State(f"{name} {commit.id[:12]} {commit.subject}", document, name, commit.id))
+            states.append(State(f"{name} {commit.id[:12]} {commit.subject}", document, name, commit.id, mixed))
     return states

@@ -14,7 +14,7 @@ from rockbuild.engine.against import Borrowed, borrow
 from rockbuild.engine.contents import choose_components, compose
 from rockbuild.engine.executing import execute
 from rockbuild.engine.forecast import BORROWED, estimate, forecast, reason_to_build
-from rockbuild.engine.locks import lock_document, saved_lock_path
+from rockbuild.engine.locks import lock_document, save_lock
 from rockbuild.engine.outcome import ComponentOutcome, Outcome
 from rockbuild.engine.scheduler import Progress
 from rockbuild.engine.session import holding_build_folder, opened
@@ -23,7 +23,6 @@ from rockbuild.model.errors import RockbuildError, from_os_error
 from rockbuild.model.events import TREE, Finished, Listener, Notice, Phase, Planned
 from rockbuild.model.settings import Settings
 from rockbuild.plan.plan import Plan, Project, load_project, make_plan, profile_members
-from rockbuild.store.files import write_json
 
 _ATTEMPTS = 3
 
@@ -152,7 +151,8 @@ def _update_tree(
     written = assemble(context.store, settings, compose(context, components, borrowed), record)
     outcome.out_of_date = [name for name, each in components.items() if each["out-of-date"]]
     record.components = components
-    write_json(saved_lock_path(settings), lock_document(context.project, components))
+    were_unfinished, record.unfinished = record.unfinished, sorted(plan.members - components.keys())
+    save_lock(settings, lock_document(context.project, components, host=not context.sandboxed))
     try:
         if settings.verify and not record.verified:
             context.listener(Phase(TREE, "verify"))
@@ -178,6 +178,6 @@ def _update_tree(
                     failed = replace(outcome.components[problem.component], status="failed", reason=problem.message)
                     outcome.components[problem.component] = failed
     finally:
-        if written is not None or record.verified != was_verified:
+        if written is not None or (record.verified, record.unfinished) != (was_verified, were_unfinished):
             record.save(settings)
         context.listener(Finished(TREE, "built" if outcome.ok else "failed", ""))

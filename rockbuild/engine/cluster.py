@@ -41,7 +41,7 @@ class Cluster:
             raise UsageError("usage", message, hint="give a folder that all machines mount, or an s3:// bucket")
         self._context, self._shared = context, context.shared
         self._address, security = secured(settings, settings.cluster or "")
-        self._lock = without_secrets(lock_document(context.project, ()))
+        self._lock = without_secrets(lock_document(context.project, (), host=not context.sandboxed))
         self._topic = f"rockbuild-{uuid.uuid4().hex}"
         self._logs: dict[str, IO[bytes]] = {}
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # what matters is raised, and reported by us
@@ -119,7 +119,7 @@ class Cluster:
             settings = context.settings
             assert settings.remote_cache
             return Order(
-                self._lock | {"settings": self._lock["settings"] | {"host": not context.sandboxed}},
+                self._lock,
                 inputs.document,
                 source,
                 list(targets),

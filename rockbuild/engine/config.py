@@ -9,7 +9,7 @@ from typing import Any
 from rockbuild.engine.values import BY_PUBLIC_NAME, PUBLIC_NAMES, read_value
 from rockbuild.model.errors import UsageError, suggest
 from rockbuild.model.settings import Settings, is_manifest_path
-from rockbuild.store.files import read_json, write_json
+from rockbuild.store.files import read_json, write_atomically, write_json
 
 CONFIG_FORMAT = 1
 CONFIG_FILE = "rockbuild.toml"
@@ -21,7 +21,7 @@ _REMEMBERED = (
 )
 _LOCKED = (
     *("targets", "from_source", "with_tests", "debug_info", "host", "system", "bundle_libraries", "libdir", "prefix"),
-    *("host_flags", "epoch"),
+    *("host_cmake", "host_flags", "epoch"),
 )
 _FLAG_VARIABLES = ("CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS")
 # These name things of one manifest, and are forgotten when the folder moves to another.
@@ -96,6 +96,7 @@ def resolve_settings(flags: Mapping[str, Any]) -> Settings:
         from rockbuild.model.bundle import require_bundle
 
         require_bundle(Path(given["bundle"]))
+        given["bundle"] = os.path.realpath(given["bundle"])
     if "bundle" in given and "manifest" not in written | given:
         given["manifest"] = given["bundle"]
     build_dir = (written | given).get("build_dir", "build")
@@ -109,6 +110,11 @@ def resolve_settings(flags: Mapping[str, Any]) -> Settings:
         {name for name in PUBLIC_NAMES if _plain(written.get(name)) != seen.get(name)} if "file" in state else set()
     )
     remembered = {name: value for name, value in state.get("settings", {}).items() if name not in edited}
+    kept_lock = saved_bundle_lock(Path(build_dir))
+    if (bundle := remembered.get("bundle")) and not os.path.exists(bundle) and "bundle" not in given:
+        del remembered["bundle"]  # what it held is in the cache by now
+        if remembered.get("manifest") == bundle:
+            remembered["manifest"] = state["settings"]["manifest"] = str(kept_lock)
     if (written | remembered | given).get("manifest") != state.get("settings", {}).get("manifest"):
         remembered = {name: value for name, value in remembered.items() if name not in _OF_THE_MANIFEST}
 
@@ -131,8 +137,8 @@ def resolve_settings(flags: Mapping[str, Any]) -> Settings:
     values["system"] = {name: prefix for name, prefix in system.items() if name.casefold() not in built_again}
     if values.get("env_flags"):
         values["host_flags"] = {name: os.environ[name] for name in _FLAG_VARIABLES if os.environ.get(name, "").strip()}
-    if "bundle" not in given and values.get("bundle") and not os.path.exists(values["bundle"]):
-        del values["bundle"]  # what it held is in the cache by now
+    elif "env_flags" in given:
+        values.pop("host_flags", None)
     if flags.get("no_against"):
         values.pop("against", None)
     if given.get("require_sandbox") and "host" not in given:
@@ -148,7 +154,16 @@ def config_path(settings: Settings) -> Path:
     return settings.state_dir / "config.json"
 
 
+def saved_bundle_lock(build_dir: Path) -> Path:
+    """So that the folder outlives the bundle that it was built from."""
+    return Settings(build_dir=build_dir, cache_dir=Path()).state_dir / "bundle.lock"
+
+
 def remember(settings: Settings) -> None:
+    if str(settings.bundle) == settings.manifest:
+        from rockbuild.model.tomlfile import read_toml
+
+        write_atomically(saved_bundle_lock(settings.build_dir), read_toml(Path(settings.manifest)).text.encode())
     state = {
         "format": CONFIG_FORMAT,
         "settings": {name: _plain(getattr(settings, name)) for name in _REMEMBERED},

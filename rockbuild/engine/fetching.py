@@ -32,9 +32,14 @@ def fetch_step(context: Context, step: Step) -> None:
 
 
 def packages_to_fetch(context: Context, step: Step) -> tuple[str, ...]:
-    if context.sandboxed:
+    """By the mode that was asked for, since a machine that fetches need not be able to make a sandbox itself."""
+    settings = context.settings
+    if not settings.host:
         return root_packages(step) + build_root_spec().tools
-    return step.system_packages + build_root_spec().tools if step.system_packages and not step.compiles else ()
+    if not step.compiles:
+        return step.system_packages + build_root_spec().tools if step.system_packages else ()
+    # Run paths to system libraries and to a compiler's are edited in, and the host may lack the tool.
+    return ("patchelf",) if step.system_packages or step.toolchain.needs else ()
 
 
 def pinned_step(project: Project, name: str) -> Step:

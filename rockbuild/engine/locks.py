@@ -2,6 +2,7 @@
 
 import base64
 import copy
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -25,19 +26,24 @@ _NOT_PLAIN_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\udc80-\udcff]")
 _HEAD = "# Written by rockbuild. To build exactly this: rockbuild --manifest THIS-FILE\n"
 
 
-def lock_document(project: Project, members: Iterable[str]) -> LockDocument:
-    """`members` become the default profile."""
+def lock_document(project: Project, members: Iterable[str], *, host: bool) -> LockDocument:
+    """`members` become the default profile. `host` is the mode in use, which may be a fallback."""
     settings = project.settings
     release = project.release
     if settings.system:  # the project's release has lost the pins of those components
         release = with_overrides(load_release(settings.manifest), settings.overrides)
+    profiles = {"default": sorted(project.graph.to_run(members))}
+    return _document(release, _settings(replace(settings, host=host), project.targets), profiles)
+
+
+def _document(release: Release, settings: dict[str, Any], profiles: dict[str, list[str]]) -> LockDocument:
     return {
         "format": MANIFEST_FORMAT,
         "name": release.name,
         "version": release.version,
-        "settings": _settings(settings, project.targets),
+        "settings": settings,
         "exclude-targets": dict(release.excluded_targets),
-        "profiles": {"default": sorted(project.graph.to_run(members))},
+        "profiles": profiles,
         "components": {
             name: each.pin.model_dump(by_alias=True, mode="json", include=_PIN_KEYS, exclude_defaults=True)
             for name, each in release.components.items()
@@ -58,6 +64,7 @@ def _settings(settings: Settings, targets: tuple[str, ...]) -> dict[str, Any]:
         "with-tests": settings.with_tests,
         "debug-info": settings.debug_info,
         "host": settings.host,
+        "host-cmake": settings.host_cmake,
         "system": dict(settings.system),
         "bundle-libraries": settings.bundle_libraries,
         "libdir": settings.libdir,
@@ -108,12 +115,13 @@ def _text(document: LockDocument) -> bytes:
 
 
 def read_lock_document(path: Path) -> LockDocument:
-    """Checks it as a manifest first, so that a fault gets its file and line."""
-    file = load_release(str(path)).files[0]
-    if not all(file.has(key) for key in ("settings", "components", "recipes", "files")):
+    """Read as a manifest and written anew, so that one edited by hand has the same shape, or gets a proper error."""
+    release = load_release(str(path))
+    file = release.files[0]
+    if not file.has("settings") or not locked_settings(str(path)):
         hint = "`rockbuild nightly` and `rockbuild package` write one beside each tarball"
         raise UsageError("bad-lock", "this is a manifest, but not a lock", where=file.where(), hint=hint)
-    return file.data
+    return _document(release, file.data["settings"], {"default": sorted(release.profiles["default"])})
 
 
 def settings_for_lock(settings: Settings, document: LockDocument, build_dir: Path) -> Settings:
@@ -128,3 +136,9 @@ def settings_for_lock(settings: Settings, document: LockDocument, build_dir: Pat
 def saved_lock_path(settings: Settings) -> Path:
     """The lock of the build folder's tree, as JSON, which is quicker to write."""
     return settings.state_dir / "tree-lock.json"
+
+
+def save_lock(settings: Settings, document: LockDocument) -> None:
+    write_atomically(
+        saved_lock_path(settings), json.dumps(document).encode()
+    )  # unsorted: of two options, the later wins

@@ -1,11 +1,13 @@
 """`nightly`: from the branches that a manifest tracks to a published night."""
 
+import contextlib
 import datetime
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from rockbuild.engine import building
+from rockbuild.engine.forecast import document_for
 from rockbuild.engine.junit import junit_report
 from rockbuild.engine.locks import (
     LockDocument,
@@ -19,10 +21,9 @@ from rockbuild.engine.outcome import Outcome
 from rockbuild.engine.packaging import package, update_checksums
 from rockbuild.engine.session import holding_build_folder, opened
 from rockbuild.model.digests import digest_json
-from rockbuild.model.errors import RockbuildError
+from rockbuild.model.errors import RockbuildError, UsageError
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.settings import Settings
-from rockbuild.model.version import __version__
 from rockbuild.package.nights import Night, Nights
 from rockbuild.package.product import Choices, safe_version
 from rockbuild.plan.plan import load_project, make_plan, profile_members
@@ -57,23 +58,25 @@ def run_night(
     with opened(project, listener) as context, holding_build_folder(settings, listener), nights.held():
         context.store.open_for_writing()
         remote = Remote(context.store, context.supervisor, settings)
-        document = lock_document(project, plan.named or profile_members(project))
+        document = lock_document(project, plan.named or profile_members(project), host=settings.host)
         _resolve_branches(remote, document, list(plan.steps))
         folder = settings.build_dir / "nightly"
         claim_folder(folder, "--build-dir")
         inner = replace(settings_for_lock(settings, document, folder), keep_going=True, verify=True)
 
-        previous, request = nights.latest(), digest_json([document, vars(choices), __version__])
+        # Keys as far as they are known without building: they bring in the tools, and with --host the system.
+        steps = [document_for(context, step, None, {}) for step in plan.steps.values()]
+        previous, request = nights.latest(), digest_json([document, vars(choices), steps])
+        base = safe_version(project.release.version)
+        shape = digest_json([base, project.targets, document["profiles"], vars(choices)])
         if local := [name for name, step in plan.steps.items() if local_folders(step)]:
             listener(Notice(f"a lock cannot pin the local folder of {', '.join(local)}", warning=True))
         elif previous and previous.request == request:
             return Report(Outcome(inner.dist), previous=previous)
         outcome = building.build(inner, [], False, listener)
         keys = {name: each.key for name, each in outcome.components.items()}
-        base = safe_version(project.release.version)
         # In a shared repository, most commits touch none of the folders that are built.
-        same = previous and (previous.keys, previous.targets) == (keys, list(project.targets))
-        if outcome.ok and previous and same and previous.name.startswith(f"{base}a"):
+        if outcome.ok and previous and (previous.keys, previous.shape) == (keys, shape):
             return Report(outcome, previous=previous)
 
         version = nights.free_version(f"{base}a{today:%Y%m%d}")
@@ -84,7 +87,9 @@ def run_night(
             (staging / f"{choices.name}-{version}.lock").write_bytes(lock_text(document))
             for log in {error.log for error in outcome.errors if error.log and error.log.exists()}:
                 shutil.copyfile(log, staging / log.name)
-        before = read_lock_document(nights.folder / previous.name / previous.lock) if previous else None
+        before = None
+        with contextlib.suppress(UsageError):  # tonight is not lost because the last night's lock is
+            before = read_lock_document(nights.folder / previous.name / previous.lock) if previous else None
         changes = list(_changes(remote, before, document, list(plan.steps)))
         heading = f"Changes since {previous.name}" if previous else "The first night"
         (staging / "changes.txt").write_text("\n".join([heading, *changes, ""]), encoding="utf-8", errors="replace")
@@ -98,6 +103,7 @@ def run_night(
             list(project.targets),
             next(staging.glob("*.lock")).name,
             request,
+            shape,
             keys,
             _summary(outcome, previous, keys),
         )

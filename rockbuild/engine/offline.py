@@ -34,7 +34,7 @@ def check_destination(settings: Settings, path: Path) -> None:
 def write_bundle(settings: Settings, names: Sequence[str], path: Path, listener: Listener) -> None:
     project = load_project(settings)
     plan = make_plan(project, names, strict=False)
-    document = lock_document(project, plan.named or profile_members(project))
+    document = lock_document(project, plan.named or profile_members(project), host=settings.host)
     with opened(project, listener) as context, contextlib.ExitStack() as stack:
         context.store.open_for_writing()
         scratch = stack.enter_context(context.store.scratch())

@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from rockbuild.build.bundling import HOST_LIBRARY_PREFIX
 from rockbuild.build.context import Context
 from rockbuild.dist.assemble import TreeRecord
 from rockbuild.dist.stack import read_stack
@@ -48,6 +50,7 @@ def package(
     for form in set(formats) & set(_NATIVE):
         native.require_tool(form)
     read_stack(settings.dist)
+    _listed_files(output)
     with opened(load_project(settings), listener) as context, holding_build_folder(settings, listener):
         product = shippable(context, choices)
         if "wheel" in formats:
@@ -55,10 +58,14 @@ def package(
         for name, each in product.components.items() if set(formats) & set(_NATIVE) else ():
             if each["license"] and not parts.licence_files(product, name):
                 listener(Notice(f"{name} installs no licence text; its packages only name the licence", warning=True))
+        if any(HOST_LIBRARY_PREFIX in path for path in product.tree):
+            message = "the tree bundles libraries of this host, and has neither their licence texts nor their versions"
+            listener(Notice(message, "build in the sandbox, or with --system-libraries", warning=True))
         output.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".rockbuild-", dir=output) as temporary:
             staging = Path(temporary).resolve()
             names = _write_all(context, product, list(dict.fromkeys(formats)), staging)
+            _refuse_others_files(product, output, names)
             for name in names:
                 (output / name).parent.mkdir(parents=True, exist_ok=True)
                 (staging / name).replace(output / name)
@@ -82,10 +89,15 @@ def shippable(context: Context, choices: Choices) -> Product:
         hint = "return to the pins (`develop --stop`, --no-against) and build, or pass --allow-develop"
         raise RockbuildError("developed", "the tree does not come from its pins alone", hint=hint, details=faults)
 
+    record = TreeRecord.load(settings)
+    if record.unfinished:
+        message = f"the tree lacks {', '.join(record.unfinished)}, which failed or could not start"
+        raise RockbuildError("stale-tree", message, hint="build again until it succeeds, or choose another --profile")
+
     context.store.open_for_writing()
     context.listener(Phase(TREE, "verify"))
     tree = read_tree(settings.dist, stack)
-    if settings.verify and not TreeRecord.load(settings).verified:
+    if settings.verify and not record.verified:
         for error in verify_tree(context, settings.dist, unproven=()).errors():
             raise error
     epoch = stack["epoch"] if settings.epoch is None else settings.epoch
@@ -115,10 +127,27 @@ def _json(document: object) -> bytes:
     return json.dumps(document, indent=1, sort_keys=True).encode() + b"\n"
 
 
-def update_checksums(folder: Path, names: Iterable[str]) -> None:
-    """Lines for other files that are still there stay, so that one folder can collect several formats."""
+def _listed_files(folder: Path) -> dict[str, str]:
+    """The digest of each file that the folder's list of checksums names."""
     path = folder / CHECKSUMS
     lines = os.fsdecode(path.read_bytes()).splitlines() if path.exists() else []
-    kept = {line[66:]: line for line in lines if (folder / line[66:]).is_file()}
-    kept |= {name: f"{digest_file(folder / name)}  {name}" for name in names}
-    write_atomically(path, os.fsencode("".join(f"{kept[name]}\n" for name in sorted(kept))))
+    if not all(re.fullmatch(r"[0-9a-f]{64}  .+", line) for line in lines):
+        raise UsageError("exists", f"{path} is not as rockbuild writes it", hint="move it, or choose another --output")
+    return {line[66:]: line[:64] for line in lines}
+
+
+def _refuse_others_files(product: Product, output: Path, names: Iterable[str]) -> None:
+    """The names of debs and rpms do not hold the targets."""
+    for path in output.glob("*.provenance.json"):
+        theirs = {each.get("name") for each in read_json(path).get("subject", ())}
+        ours = re.fullmatch(rf"{re.escape(product.stem)}\.\w+\.provenance\.json", path.name)
+        if not ours and (shared := sorted(name for name in theirs.intersection(names) if (output / name).exists())):
+            hint = "choose another --output, --name or --revision"
+            raise UsageError("exists", f"{output / shared[0]} was made for other targets", hint=hint)
+
+
+def update_checksums(folder: Path, names: Iterable[str]) -> None:
+    """Lines for other files that are still there stay, so that one folder can collect several formats."""
+    digests = {name: digest for name, digest in _listed_files(folder).items() if (folder / name).is_file()}
+    digests |= {name: digest_file(folder / name) for name in names}
+    write_atomically(folder / CHECKSUMS, os.fsencode("".join(f"{digests[name]}  {name}\n" for name in sorted(digests))))

@@ -164,6 +164,9 @@ def _read_chain(reference: str) -> list[tuple[TomlFile, Manifest]]:
     while True:
         file = read_toml(path)
         manifest = validate(Manifest, file)
+        if manifest.settings and path.suffix == ".toml":
+            hint = "a lock's name must not end in .toml; your own settings go in rockbuild.toml"
+            raise UsageError("unknown-key", "[settings] would be ignored here", where=file.where("settings"), hint=hint)
         chain.append((file, manifest))
         if manifest.extends is None:
             return chain

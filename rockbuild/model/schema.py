@@ -168,7 +168,7 @@ class Pin(RecipeFields):
 class Manifest(Table):
     format: int = Field(description="The version of this file format")
     version: Version | None = Field(None, description="The stack's version, written to .info/version")
-    name: Name | None = Field(None, description="The release's name; that of the file by default")
+    name: Text | None = Field(None, description="The release's name; that of the file by default")
     summary: str | None = None
     extends: Location | None = Field(None, description="A release's name, or a path relative to this file")
     exclude_targets: Exclusions = Field({}, description="GPU targets that this release cannot build for at all")

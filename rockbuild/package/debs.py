@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from rockbuild.build import host
 from rockbuild.build.context import Context
 from rockbuild.build.elf import version_key
 from rockbuild.model.digests import digest_file
@@ -75,8 +76,11 @@ def _host_needs(context: Context, part: Part) -> Iterator[str]:
 
 def _owner_on_host(context: Context, library: str) -> str | None:
     listing = context.supervisor.run(["dpkg-query", "--search", "--", f"*/{library}"], env=os.environ | {"LC_ALL": "C"})
-    if listing.code == 0:
-        return min(line.partition(":")[0] for line in listing.output.splitlines() if not line.startswith("diversion"))
+    # Other packages may have a 32-bit or private library of that name.
+    usual = {os.path.realpath(f"{folder}/{library}") for folder in host.library_folders()}
+    for owner, _, path in (line.partition(": ") for line in listing.output.splitlines()):
+        if os.path.realpath(path) in usual and " " not in owner:
+            return owner.partition(":")[0]
     context.notify_once(Notice(f"no package of this host has {library}, so no deb depends on one for it", warning=True))
     return None
 

@@ -37,7 +37,8 @@ class Night:
     ok: bool
     targets: list[str]
     lock: str  # its file name
-    request: str  # a digest of that lock and of how it is packaged
+    request: str  # a digest of all that went into it
+    shape: str  # a digest of its version, targets, choice of components and packaging
     keys: dict[str, str | None] = field(default_factory=dict)
     summary: str = ""
     kind: str = _KIND
@@ -52,7 +53,7 @@ class Nights:
     def held(self) -> Iterator[None]:
         """One nightly at a time. The folder may hold other things, but not under our two names."""
         latest, index = self.folder / "latest", self.folder / "index.html"
-        foreign = [latest] if os.path.lexists(latest) and not latest.is_symlink() else []
+        foreign = [latest] if latest.exists() and self.latest() is None else []
         foreign += [index] if index.exists() and not index.read_bytes().startswith(_PAGE_START.encode()) else []
         if foreign:
             message = f"{foreign[0]} exists, and rockbuild did not create it"
@@ -62,7 +63,10 @@ class Nights:
             yield
 
     def _read(self, name: str) -> Night | None:
-        record = read_json(self.folder / name / _RECORD)
+        try:
+            record = read_json(self.folder / name / _RECORD)
+        except OSError:  # such as lost+found
+            return None
         if (record.get("kind"), record.get("name"), record.get("format")) != (_KIND, name, NIGHT_FORMAT):
             return None  # someone's own folder, or a night that they copied or renamed in order to keep it
         return Night(**record)

@@ -7,12 +7,12 @@ from dataclasses import replace
 from rockbuild.model.errors import UsageError
 from rockbuild.model.release import Release
 from rockbuild.model.schema import Build, Check, Pin
-from rockbuild.model.settings import SYSTEM_PREFIX, Settings
+from rockbuild.model.settings import Settings
 from rockbuild.plan.graph import Graph
 
 
 def system_prefixes(release: Release, settings: Settings) -> dict[str, str]:
-    """Where each such component is installed. What one needs to run is the system's too."""
+    """Where each such component is installed. What one needs to run is taken from the same place."""
     if not settings.host and (settings.system or not settings.bundle_libraries):
         option = "--system" if settings.system else "--system-libraries"
         raise UsageError("usage", f"{option} needs the host's files, which the sandbox hides", hint="add --host")
@@ -21,7 +21,9 @@ def system_prefixes(release: Release, settings: Settings) -> dict[str, str]:
         if not os.path.isdir(folder):
             hint = f"give the prefix that it is installed under, or build it again with --no-system {name}"
             raise UsageError("missing-file", f"--system {name}={folder}: there is no such folder", hint=hint)
-    return {name: named.get(name, SYSTEM_PREFIX) for name in sorted(Graph(release).to_run(named))} if named else {}
+    graph = Graph(release) if named else None
+    implied = {each: folder for name, folder in named.items() if graph for each in graph.to_run([name])}
+    return dict(sorted((implied | named).items()))
 
 
 def with_system(release: Release, prefixes: Mapping[str, str]) -> Release:
