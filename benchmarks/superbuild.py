@@ -9,7 +9,7 @@ from rockbuild.build.context import Context
 from rockbuild.build.room import make_room
 from rockbuild.build.tools import copy_python_packages
 from rockbuild.engine.forecast import forecast
-from rockbuild.engine.scheduler import patched_source
+from rockbuild.engine.inputs import patched_source
 from rockbuild.engine.session import opened
 from rockbuild.model.events import ignore
 from rockbuild.model.settings import Settings
@@ -41,7 +41,14 @@ def lay_out(settings: Settings, folder: Path) -> list[str]:
         folders = {name: empty_folder(folder / name) for name in ("source", "build", "prefix")}
         packages = tuple({name for step in steps.values() if step.compiles for name in root_packages(step)})
         room = make_room(
-            settings, context.roots, context.tools, packages=packages, scratch=folder, writable=folders, readable={}
+            settings,
+            context.roots,
+            context.tools,
+            packages=packages,
+            scratch=folder,
+            writable=folders,
+            readable={},
+            gpu=False,
         )
         projects = []
         for name, step in steps.items():

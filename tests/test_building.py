@@ -200,3 +200,20 @@ def test_python_api(chain):
     assert rockbuild.plan(settings, "base").components["base"].status == "cached"
     with pytest.raises(rockbuild.UsageError):
         rockbuild.build(settings, ["absent"])
+
+
+def test_undoing_takes_any_spelling_and_warns_of_a_typo(stack):
+    stack.add("base")
+    stack.add_user("one", "base", depends=["base"], aliases=["uno"])
+    stack.build("--set", "one.EXTRA=more")
+    assert "matches none of: one.EXTRA" in stack.plan("--unset", "one.EXTRAS").err
+    stack.build("--unset", "UNO.EXTRA")
+    assert stack.text("one") == "base\none\n"
+
+
+def test_a_tilde_in_an_option_is_the_home_folder(stack):
+    stack.add("one")
+    stack.build("--build-dir=~/build")
+    stack.run("report", "--build-dir=~/build", "--output=~/report.html")
+    stack.run("verify", "--tree=~nobody-of-this-name/tree", code=1)
+    assert (stack.root / "home/report.html").exists() and not (stack.root / "~").exists()

@@ -99,7 +99,7 @@ def test_against_reports_missing_pieces_and_targets_first(stack):
 def test_shell_after_a_failure_and_after_a_success(chain):
     chain.add_script("one", "open('trace', 'w').write('was here'); raise SystemExit(1)", depends=["base"])
     chain.build("one", code=1)
-    script = 'cat trace "$ROCKBUILD_PREFIX/share/base/data.txt"; echo "[$LEAK]"; exit 7'
+    script = 'cat trace "$ROCKBUILD_DEPENDENCIES/share/base/data.txt"; echo "[$LEAK]"; exit 7'
     assert chain.run("shell", "one", "--", "sh", "-c", script, env={"LEAK": "x"}, code=7).out == "was herebase\n[]\n"
     assert chain.run("shell", "middle", "--", "cat", "data.txt").out == "base\nmiddle\n"
 

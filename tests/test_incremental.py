@@ -16,7 +16,16 @@ from support.stack import Stack, diff, snapshot, write
 
 STEPS = int(os.environ.get("ROCKBUILD_TEST_STEPS", "30"))
 KILLS = int(os.environ.get("ROCKBUILD_TEST_KILLS", "5"))
-names = strategies.sampled_from(["base", "middle", "top", "kernels"])
+DESCRIPTION = "share/rockbuild/stack.json"
+COMPILED = """
+    add_library(compiled STATIC value.c)
+    target_include_directories(compiled PRIVATE first second)
+    target_compile_definitions(compiled PRIVATE "value=value${EXTRA}")
+    install(TARGETS compiled)
+    file(GLOB texts *.txt)
+    install(FILES ${texts} DESTINATION share/compiled)
+"""
+names = strategies.sampled_from(["base", "middle", "top", "compiled"])
 words = strategies.sampled_from(["a", "b", "c"])
 
 
@@ -28,6 +37,8 @@ def small_stack(folder):
     stack.add_user("middle", "base")
     stack.add_user("top", "middle")
     stack.add_gpu("kernels")
+    headers = {"second/value.h": "#define VALUE 'a'", "value.c": '#include "value.h"\nint value = VALUE;'}
+    stack.add("compiled", COMPILED, languages="C", files=headers)
     stack.environment["ROCKBUILD_TARGETS"] = "gfx942"
     return stack
 
@@ -53,6 +64,7 @@ def test_every_incremental_build_equals_a_clean_one(tmp_path_factory):
         def __init__(self):
             super().__init__()
             self.stack, self.options = small_stack(tmp_path_factory.mktemp("machine")), {}
+            self.developing = False
 
         def flags(self):
             return [f"--set={name}.EXTRA={value}" for name, value in self.options.items()]
@@ -60,12 +72,32 @@ def test_every_incremental_build_equals_a_clean_one(tmp_path_factory):
         def check(self):
             taken.append(1)
             self.stack.build(*self.flags())
-            assert snapshot(self.stack.dist) == clean_tree(self.stack, *self.flags())
+            ours, clean = snapshot(self.stack.dist), clean_tree(self.stack, *self.flags())
+            if self.developing:  # which is marked there
+                del ours[DESCRIPTION], clean[DESCRIPTION]
+            assert ours == clean
 
         @rule(name=names, text=words, check=strategies.booleans())
         def edit_keeping_the_time(self, name, text, check):
             os.utime(write(self.stack.source(name) / "data.txt", text), (0, 0))
             self.check() if check else taken.append(1)
+
+        @rule(path=strategies.sampled_from(["first/value.h", "second/value.h", "more.txt"]), text=words)
+        def add_or_edit_a_file(self, path, text):
+            os.utime(write(self.stack.source("compiled") / path, f"#define VALUE '{text}'"), (0, 0))
+            self.check()
+
+        @rule(path=strategies.sampled_from(["first/value.h", "more.txt"]))
+        def remove_a_file(self, path):
+            (self.stack.source("compiled") / path).unlink(missing_ok=True)
+            self.check()
+
+        @rule()
+        def start_or_stop_developing(self):
+            how = ["--stop"] if self.developing else ["--source", self.stack.source("compiled")]
+            self.stack.run("develop", "compiled", *how)
+            self.developing = not self.developing
+            self.check()
 
         @rule(name=names, value=words)
         def set_option(self, name, value):
@@ -127,7 +159,6 @@ def test_every_incremental_build_equals_a_clean_one(tmp_path_factory):
 
 def test_a_build_killed_at_any_moment_ends_in_the_clean_tree(tmp_path):
     stack = small_stack(tmp_path)
-    stack.add_library("library")
     started = time.monotonic()
     expected = clean_tree(stack)
     duration, moments = time.monotonic() - started, random.Random(0)

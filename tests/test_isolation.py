@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 from support.stack import HEAD, INSTALL_TEXT, Stack, snapshot, write
@@ -26,17 +27,26 @@ def test_decoys_in_the_environment_are_not_used(stack):
     assert not (decoy / "used").exists()
 
 
+def test_an_installed_package_of_another_component_is_hidden(stack):
+    write(stack.root / "installed/lib/cmake/base/base-config.cmake", "")
+    stack.add("base")
+    stack.add("one", f"find_package(base REQUIRED PATHS {stack.root}/installed)\n" + INSTALL_TEXT.format(name="one"))
+    stack.build("one")
+    stack.add("base", cmake_packages=["base"])
+    assert stack.build("one", "--set", "one.AGAIN=1", code=1).reason == "undeclared-dependency"
+
+
 @pytest.mark.parametrize(
     "cmake",
     [
         "include(FetchContent)\nFetchContent_Declare(x URL {url}/x.tar.gz)\nFetchContent_MakeAvailable(x)",
         "file(DOWNLOAD {url}/x.tar.gz x EXPECTED_MD5 00000000000000000000000000000000)",
-        "execute_process(COMMAND python3 -m pip install --index-url {url} x COMMAND_ERROR_IS_FATAL ANY)",
+        "execute_process(COMMAND {python} -m pip download --index-url {url} x COMMAND_ERROR_IS_FATAL ANY)",
     ],
     ids=["FetchContent", "file", "pip"],
 )
 def test_a_download_during_a_build_is_stopped_and_explained(stack, server, cmake):
-    stack.add("one", cmake.format(url=server.url))
+    stack.add("one", cmake.format(url=server.url, python=sys.executable))
     failed = stack.build(code=1)
     assert failed.reason == "network" and "pin the download" in failed.err
     assert not server.requests
@@ -130,6 +140,12 @@ def test_an_elf_edit_that_damages_the_file_and_exits_0(stack):
     assert "damaged ELF file, lib/libone.so" in stack.build(code=1).err
 
 
+def test_a_patchelf_that_does_nothing_and_exits_0(stack):
+    program(stack.root / "bin/patchelf", "exit 0")
+    stack.add_library("one", folder="lib/deep/er")
+    assert "did not make the edits" in stack.build("--host-path", f"{stack.root}/bin:/usr/bin:/bin", code=1).err
+
+
 def test_whatever_bytes_a_tool_prints(stack):
     script = r"import sys; sys.stdout.buffer.write(b'error: \xff\x00[bold]\x1b]0;x\x07' + b'y' * 300000); sys.exit(1)"
     stack.add_script("one", script)
@@ -149,3 +165,10 @@ def test_build_type_flags_sanitizer_and_debug_info(stack):
     text = HEAD + 'project(two NONE)\nmessage(FATAL_ERROR "type ${CMAKE_BUILD_TYPE}")'
     stack.add("two", files={"CMakeLists.txt": text})
     assert "type Debug" in stack.build("two", "--set", "two.build.type=Debug", code=1).err
+
+
+def test_a_variable_with_a_type_is_added_to_like_one_without(stack):
+    stack.add("one", 'message(FATAL_ERROR "[${CMAKE_C_FLAGS}] [${CMAKE_PREFIX_PATH}]")', build={"flags": "-DRECIPE"})
+    stack.build("--set", "one.CMAKE_C_FLAGS:STRING=-DMINE", "--set", "one.CMAKE_PREFIX_PATH:PATH=/mine", code=1)
+    said = " ".join(stack.run("log").out.partition("CMake Error")[2].split())
+    assert "[-DRECIPE " in said and " -DMINE] [/mine;" in said

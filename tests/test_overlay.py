@@ -93,3 +93,15 @@ def test_init_overwrites_nothing(stack, site):
     write(stack.overlay, "mine")
     stack.run("init", "site", code=2)
     assert stack.overlay.read_text() == "mine"
+
+
+def test_init_keeps_what_the_folder_develops_and_another_manifest_says_what_it_drops(stack):
+    stack.add("one")
+    stack.run("develop", "one")
+    write(stack.root / "develop/one/data.txt", "edited\n")
+    commit(stack.root / "develop/one", "Edit")
+    remembered = {"env": {"ROCKBUILD_MANIFEST": None}}
+    stack.run("init", **remembered)
+    stack.run("patch", "export", "one", **remembered)
+    assert (stack.root / "patches/one/0001-edit.patch").exists()
+    assert "said of one no longer applies" in stack.plan().err

@@ -63,10 +63,27 @@ def test_clangs_jobs_keep_their_words(jobs):
     assert commands.parse_jobs("clang version 22\n" + "".join("".join(map(quoted, job)) + "\n" for job in jobs)) == jobs
 
 
+HARMLESS = [("-O2",), ("-DE=-E",), ("-I", "a b"), ("-MD", "-MF", "a.d"), ("--offload-arch=gfx942",), ("-fno-gpu-rdc",)]
+UNKNOWN = [("-fgpu-rdc",), ("@file",), ("-E",), ("-save-temps=obj",), ("-flto=thin",), ("--offload-arch=native",)]
+REQUIRED = [("-x", "hip", "a.cpp"), ("-c",), ("-o", "a.o")]
+
+
 @seeded
-@given(made_of("-x", "hip", "-c", "-o", "-", "a.hip", "-fgpu-rdc", "@file", "-E"))
-def test_a_command_is_split_only_if_it_has_an_output_and_nothing_unknown(arguments):
+@given(
+    st.lists(st.sampled_from(HARMLESS * 3 + UNKNOWN), max_size=4).flatmap(
+        lambda more: st.permutations(REQUIRED + more)
+    ),
+    st.sampled_from([None, None, None, *REQUIRED]),
+)
+def test_a_command_is_split_exactly_if_it_is_whole_and_has_nothing_unknown(options, dropped):
+    words = ["clang++", *(word for option in options if option != dropped for word in option)]
+    expected = dropped is None and not set(UNKNOWN) & set(options)
+    assert (commands.is_hip_compile(words) and commands.can_split(words)) == expected
+
+
+@seeded
+@given(made_of("-x", "hip", "-c", "-o", "-", "-cc1", "-emit-obj", "-fcuda-include-gpubinary", "-output=-"))
+def test_garbage_is_never_taken_for_clangs_jobs(arguments):
     words = ["clang++", *arguments]
-    if commands.is_hip_compile(words) and commands.can_split(words):
-        assert {"-c", "-o"} <= set(words) and not {"-fgpu-rdc", "@file", "-E"} & set(words)
+    assert not commands.can_split(words) or "-o" in words[:-1]
     assert commands.recognise([words] * 4) is None

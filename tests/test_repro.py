@@ -11,7 +11,7 @@ LEAKY = """
 
 
 def test_a_sound_stack_is_built_twice_even_if_cached(stack):
-    stack.add_library("base", "sizeof __FILE__ + sizeof __TIME__")
+    stack.add_library("base", "sizeof __FILE__ + __TIME__[7]")
     stack.add_library("top", "base()", needed="base")
     stack.build("--debug-info")
     ran = stack.run("repro", "--json")

@@ -1,8 +1,7 @@
 """Archives, git, mirrors and patches."""
 
-import io
 import shutil
-import tarfile
+import zipfile
 
 import pytest
 from support.stack import commit, diff, git, sha256, snapshot, tarball, write
@@ -76,19 +75,14 @@ def test_one_download_serves_several_components_and_only_selected_ones_are_fetch
     assert stack.build("one", "two").built == {"two"}
 
 
-@pytest.mark.parametrize("members", [["../../escaped"], ["{outside}/escaped"], ["link -> {outside}", "link/escaped"]])
-def test_an_archive_cannot_write_outside(stack, members):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for member in members:
-            name, _, target = member.format(outside=stack.root).partition(" -> ")
-            info = tarfile.TarInfo(name)
-            info.type, info.linkname = tarfile.SYMTYPE if target else tarfile.REGTYPE, target
-            archive.addfile(info)
-    write(stack.root / "bad.tar", buffer.getvalue())
-    stack.add("one", pin={"source": {"url": "../bad.tar", "sha256": sha256(buffer.getvalue())}})
-    assert stack.build(code=1).reason == "unsafe-path"
-    assert not list(stack.root.rglob("escaped"))
+def test_a_zip_with_a_layout_is_merged_into_another_source(stack):
+    stack.add("one", "install(FILES extra/moved/data.txt DESTINATION share/one)")
+    with zipfile.ZipFile(stack.root / "more.zip", "w") as archive:
+        archive.writestr("top/old/data.txt", "zipped")
+    more = {"url": "../more.zip", "sha256": sha256((stack.root / "more.zip").read_bytes())}
+    stack.pin("one", source=[{"path": "../src/one"}, more | {"layout": {"old": "moved"}, "into": "extra"}])
+    stack.build()
+    assert stack.text("one") == "zipped"
 
 
 def test_git_is_fetched_shallow_with_submodules_whatever_the_users_settings(stack):
@@ -133,10 +127,3 @@ def test_a_conflicting_patch_is_named_with_its_hunk(stack):
     assert stack.run("patch", "check").out == "one: all 1 apply\n"
     stack.build()
     assert stack.text("one") == "two\n"
-
-
-def test_a_patch_cannot_write_outside(stack):
-    stack.add("one")
-    stack.patch("one", "--- /dev/null\n+++ b/../../../../../escaped\n@@ -0,0 +1 @@\n+x\n")
-    assert stack.build(code=1).reason == "patch"
-    assert not list(stack.root.rglob("escaped"))

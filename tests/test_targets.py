@@ -84,3 +84,13 @@ def test_kernel_files_for_the_wrong_targets(stack):
     stack.add("one", "install(DIRECTORY k DESTINATION lib)", files=files, **recipe)
     assert "missing gfx1100; extra gfx90a" in stack.build("--targets", "gfx942,gfx1100", code=1).err
     stack.build("--targets", "gfx942,gfx90a")
+
+
+def test_an_overlay_adds_to_the_excluded_targets_or_lifts_them_all(stack):
+    stack.document |= {"extends": "rocm-6.4-llvm22", "exclude-targets": ["gfx900"]}
+    stack.save()
+    for target in ("gfx900", "gfx1250"):
+        assert stack.plan("--targets", target, code=2).reason == "unsupported-target"
+    stack.document["exclude-targets"] = []
+    stack.save()
+    stack.plan("--targets", "gfx1250")

@@ -50,8 +50,9 @@ class Compilation:
         *,
         folder: Path | None = None,
         inspect: bool = False,
+        gpu: bool = False,
     ) -> None:
-        """With `inspect`, a build folder whose configure failed is kept as it is."""
+        """With `inspect`, a build folder whose configure failed is kept. `gpu` is only for what is never cached."""
         self._context = context
         self._step = step = inputs.step
         self._usage = usage
@@ -62,11 +63,11 @@ class Compilation:
         usage.resumed = self.workspace.prepare(
             inputs.document, inputs.source, inputs.mounted, keep_unconfigured=inspect
         )
-        self.room = self._make_room()
+        self.room = self._make_room(gpu)
         self._launcher = compiler_caches.install_launcher(context, step, self.room)
         self.room.environment.update(compiler_caches.cache_environment(context, step, self.room, self._dependencies))
 
-    def _make_room(self) -> Room:
+    def _make_room(self, gpu: bool) -> Room:
         context, step, workspace = self._context, self._step, self.workspace
         folders = {"source": workspace.source, "build": workspace.build, "install": workspace.install}
         room = make_room(
@@ -77,6 +78,7 @@ class Compilation:
             scratch=workspace.folder,
             writable=folders | compiler_caches.cache_folders(context),
             readable={"prefix": workspace.prefix},
+            gpu=gpu,
         )
         shutil.copyfile(PROVIDER, room.folders["tools"] / "provider.cmake")
         copy_python_packages(step, room.folders["tools"] / "python")

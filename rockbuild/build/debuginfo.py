@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from rockbuild.build.elf import DEBUG_SUFFIX, is_host_elf
 from rockbuild.build.room import Room
-from rockbuild.store.signatures import walk
+from rockbuild.store.files import walk
 
 
 def split_commands(room: Room) -> Iterator[list[str]]:

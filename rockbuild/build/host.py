@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from rockbuild.model.settings import Settings
 from rockbuild.model.toolchains import read_data
-from rockbuild.store.signatures import walk
+from rockbuild.store.files import walk
 
 
 def library_folders() -> list[str]:

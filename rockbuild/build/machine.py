@@ -21,9 +21,9 @@ def _field(text: str, name: str) -> int:
 
 
 class Machine:
-    def __init__(self, root: Path | None = None) -> None:
-        """`root` holds the proc and sys folders to read; ROCKBUILD_SYSTEM_ROOT lets a test supply another machine's."""
-        self._root = root or Path(os.environ.get("ROCKBUILD_SYSTEM_ROOT", "/"))
+    def __init__(self) -> None:
+        # The variable lets a test supply another machine's proc and sys folders.
+        self._root = Path(os.environ.get("ROCKBUILD_SYSTEM_ROOT", "/"))
         self._memory_groups = self._cgroups("memory")
 
     def cores(self) -> int:

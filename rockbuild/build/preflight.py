@@ -1,18 +1,17 @@
 """What the machine must have, checked before anything is downloaded or built."""
 
-import os
 import platform
 import re
 import shutil
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
 from rockbuild.build.context import Context
 from rockbuild.build.elf import newest, version_key
+from rockbuild.build.host_tools import check_tools
 from rockbuild.model.errors import RockbuildError, UsageError
 from rockbuild.model.events import Notice
-from rockbuild.model.toolchains import build_root_spec, read_data
+from rockbuild.model.toolchains import build_root_spec
 from rockbuild.model.units import MIB, format_size, parse_size
 from rockbuild.plan.steps import Step
 
@@ -21,57 +20,6 @@ _UNDECLARED_SIZE = 20 * MIB
 _LEAST_ROOM = 16 * MIB
 # CMake reads ; as a list, PATH and run paths split at :, ninja and the shell read the rest.
 _AWKWARD = re.compile(r"[;:$#\"\\|`\[\]=\x00-\x1f]")
-
-
-@dataclass(frozen=True)
-class MissingTools:
-    names: tuple[str, ...]
-    commands: dict[str, list[str]]  # for each family of distributions
-    family: str | None  # this host's
-
-    def lines(self) -> list[str]:
-        return [f"{family}: sudo {' '.join(command)}" for family, command in self.commands.items()]
-
-
-def missing_tools(context: Context, steps: Iterable[Step]) -> MissingTools | None:
-    data = read_data("host-tools.toml")
-    steps = list(steps)
-    wanted = ["git"] if any(step.patches or any(source.git for source in step.sources) for step in steps) else []
-    lacking = [name for name in wanted if not shutil.which(name)]
-    compiled = [step for step in steps if step.compiles]
-    if compiled and not context.sandboxed:
-        packages = dict.fromkeys([*data["base"], *(name for step in compiled for name in step.system_packages)])
-        lacking += [name for name in packages if not _is_installed(name, context.settings.host_path)]
-    if not lacking:
-        return None
-    names = tuple(dict.fromkeys(lacking))
-    commands = {
-        family["name"]: [*family["install"], *dict.fromkeys(data["packages"].get(n, {}).get(key, n) for n in names)]
-        for key, family in data["families"].items()
-    }
-    return MissingTools(names, commands, _host_family())
-
-
-def _is_installed(package: str, search_path: str) -> bool:
-    """By the file that host-tools.toml names for it. Of a package that is not in that table, only a program shows."""
-    data = read_data("host-tools.toml")
-    row = data["packages"].get(
-        package, {} if package.startswith("lib") or package.endswith("-dev") else {"program": package}
-    )
-    if "header" in row:
-        return any(os.path.exists(f"{folder}/{row['header']}") for folder in data["include-folders"])
-    return "program" not in row or shutil.which(row["program"], path=search_path) is not None
-
-
-def _host_family() -> str | None:
-    try:
-        release = platform.freedesktop_os_release()
-    except OSError:
-        return None
-    kin = {release.get("ID", ""), *release.get("ID_LIKE", "").split()}
-    return next(
-        (family["name"] for key, family in read_data("host-tools.toml")["families"].items() if key in kin), None
-    )
 
 
 def check_platform(context: Context, steps: Sequence[Step]) -> None:
@@ -120,30 +68,6 @@ def check_room(context: Context, pending: Sequence[Step]) -> Notice | None:
 
 def existing(path: Path) -> Path:
     return next(each for each in (path, *path.parents) if each.exists())
-
-
-def check_tools(context: Context, steps: Sequence[Step]) -> None:
-    if missing := missing_tools(context, steps):
-        message = f"this host lacks {', '.join(missing.names)}"
-        hint = "install them with one of the commands above; as root, ./bootstrap and --install-tools do so"
-        raise RockbuildError("missing-tool", message, hint=hint, details=missing.lines())
-
-
-def install_tools(context: Context, steps: Sequence[Step]) -> None:
-    """Does nothing for an ordinary user or on an unknown distribution, where `check_tools` then says what to do."""
-    missing = missing_tools(context, steps)
-    if missing is None or missing.family is None or os.geteuid() or context.settings.offline:
-        return
-    command = missing.commands[missing.family]
-    context.listener(Notice(f"installing what this host lacks: {' '.join(command)}"))
-    environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
-    family = next(each for each in read_data("host-tools.toml")["families"].values() if each["name"] == missing.family)
-    if "refresh" in family:
-        context.supervisor.run(family["refresh"], env=environment)
-    result = context.supervisor.run(command, env=environment)
-    if result.code:
-        details = result.output.splitlines()[-10:]
-        raise RockbuildError("missing-tool", f"{command[0]} failed", hint="install them by hand", details=details)
 
 
 def preflight(context: Context, pending: Sequence[Step]) -> None:

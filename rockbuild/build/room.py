@@ -64,6 +64,7 @@ def make_room(
     scratch: Path,
     writable: Mapping[str, Path],
     readable: Mapping[str, Path],
+    gpu: bool,
 ) -> Room:
     """A sandbox on a root of `packages`, or without them the host. `scratch` gets its home, tmp and tools folders."""
     writable = {**writable, **{name: empty_folder(scratch / name) for name in ("home", "tmp")}}
@@ -77,7 +78,7 @@ def make_room(
         entry += ["--ro-bind", str(root), "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", INSIDE]
         for option, folders in (("--bind", writable), ("--ro-bind", readable)):
             entry += [word for name, path in folders.items() for word in (option, str(path), fixed_path(name))]
-        if settings.gpu:
+        if gpu:
             entry += ["--ro-bind", "/sys", "/sys"]
             entry += [
                 word for path in glob.glob("/dev/kfd") + glob.glob("/dev/dri") for word in ("--dev-bind", path, path)

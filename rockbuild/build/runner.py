@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from rockbuild.build.bundling import Bundler
 from rockbuild.build.compilation import Compilation, Inputs
 from rockbuild.build.context import Context
 from rockbuild.build.history import Usage
 from rockbuild.build.jobs import Lease
 from rockbuild.build.monitor import Peaks
+from rockbuild.build.system_libraries import Bundler
 from rockbuild.model.digests import digest_json
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.events import Notice, Phase

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rockbuild.model.digests import digest_json
-from rockbuild.store.signatures import walk
+from rockbuild.store.files import walk
 
 _NEVER_INCLUDED = re.compile(
     r"(^|/)(CMakeFiles|\.[^/]+)/|\.(a|bc|cmake|d|gz|json|log|md|ninja|o|pc|png|py|rst|so|so\.[\d.]+|ya?ml)$"

@@ -7,8 +7,9 @@ from typing import Any
 
 from rockbuild.engine.config import resolve_settings
 from rockbuild.model.errors import RockbuildError
+from rockbuild.model.events import Notice
 from rockbuild.model.settings import Settings
-from rockbuild.ui.text import error_lines, remark, say
+from rockbuild.ui.text import error_lines, notice_lines, remark, say
 
 
 class Failed(Exception):
@@ -25,7 +26,7 @@ class Invocation:
 
     @cached_property
     def settings(self) -> Settings:
-        return resolve_settings(self.flags)
+        return resolve_settings(self.flags, lambda message: remark(*notice_lines(Notice(message, warning=True))))
 
     def answer(self, document: Mapping[str, Any], lines: Iterable[str], errors: Sequence[RockbuildError] = ()) -> None:
         """Print the document under --json and the lines otherwise, then fail if there are errors."""

@@ -1,6 +1,8 @@
 """The options that every command takes."""
 
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -8,6 +10,16 @@ from click.core import ParameterSource
 
 from rockbuild.cli import completion
 from rockbuild.cli.invocation import Invocation
+
+
+class UserPath(click.Path):
+    """A Path with ~ expanded, which a shell leaves alone in quotes and after an equals sign."""
+
+    def __init__(self, **checks: Any) -> None:
+        super().__init__(path_type=Path, **checks)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(os.path.expanduser(value), param, ctx)
 
 
 def _value(*names: str, metavar: str, help: str, **more: Any) -> click.Option:

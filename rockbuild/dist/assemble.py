@@ -10,9 +10,9 @@ from typing import Any
 from rockbuild.dist.stack import STACK_PATH
 from rockbuild.model.errors import UsageError
 from rockbuild.model.settings import Settings
-from rockbuild.store.files import read_json, remove_tree, swap_into_place, try_link, write_json
+from rockbuild.store.file_status import signature, wait_until_settled
+from rockbuild.store.files import read_json, remove_tree, swap_into_place, try_link, walk, write_json
 from rockbuild.store.folders import make_folders
-from rockbuild.store.signatures import signature, wait_until_settled, walk
 from rockbuild.store.store import Store
 from rockbuild.store.tree import FOLDER, Entry, Tree, folders_of
 

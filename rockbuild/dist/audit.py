@@ -14,7 +14,7 @@ from rockbuild.dist.offload import DamagedBundle, device_targets
 from rockbuild.model.digests import digest_file
 from rockbuild.model.targets import processor_of
 from rockbuild.model.toolchains import build_root_spec
-from rockbuild.store.signatures import walk
+from rockbuild.store.files import walk
 from rockbuild.store.tree import FOLDER, Entry, Tree, resolve
 
 _TARGET_IN_NAME = r"(gfx\d+(?:-\d)?-generic|gfx[0-9a-f]{3,4})(?![0-9a-f])"

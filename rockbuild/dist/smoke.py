@@ -91,6 +91,7 @@ class Smoke:
                 scratch=scratch,
                 writable={"build": work},
                 readable={"moved": self.tree, "smoke": scratch / "smoke"},
+                gpu=context.settings.gpu,
             )
             environment = room.environment | {
                 **self._as_installed(room.path("moved")),

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from rockbuild.build.elf import newest
+from rockbuild.model.digests import is_digest
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.lock import Lock
-from rockbuild.model.schema import Source
-from rockbuild.model.settings import DEFAULT_EPOCH
+from rockbuild.model.schema import Check, Source
 from rockbuild.plan.plan import Project
 from rockbuild.plan.steps import Step
 from rockbuild.sources.http import without_credentials
@@ -21,6 +21,8 @@ STACK_PATH = "share/rockbuild/stack.json"
 VERSION_PATH = ".info/version"
 
 _REQUIRED = {"components", "files", "sha256", "targets", "version", "epoch", "prefix", "libdir", "bundles-libraries"}
+_REQUIRED_OF_COMPONENT = {"output", "targets", "depends", "system", "borrowed", "develop", "out-of-date"}
+_CHECKS = {"files", "device-code", "kernel-files", "smoke"}
 
 Description = dict[str, Any]
 
@@ -80,10 +82,10 @@ def stack_files(
         "version": project.release.version,
         "targets": list(project.targets),
         "mode": mode,
-        "epoch": DEFAULT_EPOCH if settings.epoch is None else settings.epoch,
+        "epoch": settings.effective_epoch,
         "prefix": settings.prefix,
         "libdir": settings.libdir,
-        "bundles-libraries": settings.bundle_libraries and not settings.system,
+        "bundles-libraries": settings.copies_system_libraries,
         "against": settings.against is not None,
         "glibc": newest(each["glibc"] for each in components.values()),
         "components": components,
@@ -93,13 +95,26 @@ def stack_files(
     return added | {STACK_PATH: store.add_bytes(json.dumps(stack, indent=1, sort_keys=True).encode() + b"\n")}
 
 
+def _is_whole(stack: dict[str, Any]) -> bool:
+    components = stack["components"].values()
+    for each in components:
+        Check.model_validate(each["check"])
+    return (
+        stack.keys() >= _REQUIRED
+        and all(each.keys() >= _REQUIRED_OF_COMPONENT and each["check"].keys() >= _CHECKS for each in components)
+        and all(map(is_digest, [*stack["sha256"].values(), *(each["output"] for each in components)]))
+        and stack["sha256"].keys() <= stack["files"].keys()
+        and not any(path.startswith("/") or ".." in path.split("/") for path in stack["files"])
+    )
+
+
 def parse_stack(data: bytes, origin: object) -> dict[str, Any]:
     hint = "build the tree again, or use a newer rockbuild if one made it"
     try:
         stack: dict[str, Any] = json.loads(data)
-        if stack["format"] == STACK_FORMAT and stack.keys() >= _REQUIRED:
+        if stack["format"] == STACK_FORMAT and _is_whole(stack):
             return stack
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         pass
     raise RockbuildError("bad-stack", f"{origin}: {STACK_PATH} is damaged, or not of format {STACK_FORMAT}", hint=hint)
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rockbuild.build.bundling import SYSDEPS
 from rockbuild.build.context import Context
 from rockbuild.build.elf import DamagedElf, is_host_elf, read_elf, version_key
+from rockbuild.build.system_libraries import SYSDEPS
 from rockbuild.dist.audit import matching
 from rockbuild.dist.offload import DamagedBundle, device_targets
 from rockbuild.dist.stack import STACK_PATH, parse_stack
@@ -18,8 +18,8 @@ from rockbuild.plan.component_targets import select_targets
 from rockbuild.plan.plan import Plan
 from rockbuild.plan.steps import PREFIX
 from rockbuild.sources import archives
+from rockbuild.store.file_status import signature
 from rockbuild.store.folders import scan
-from rockbuild.store.signatures import signature
 from rockbuild.store.store import Store
 from rockbuild.store.tree import Entry, Tree, with_relative_links
 

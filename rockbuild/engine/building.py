@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rockbuild.build.context import Context
-from rockbuild.build.preflight import install_tools, preflight
+from rockbuild.build.host_tools import install_tools
+from rockbuild.build.preflight import preflight
 from rockbuild.dist.assemble import TreeRecord, assemble, check_ownership
 from rockbuild.dist.smoke import smoke_files
 from rockbuild.dist.verify import verify_tree
@@ -16,7 +17,7 @@ from rockbuild.engine.executing import execute
 from rockbuild.engine.forecast import BORROWED, estimate, forecast, reason_to_build
 from rockbuild.engine.locks import lock_document, save_lock
 from rockbuild.engine.outcome import ComponentOutcome, Outcome
-from rockbuild.engine.scheduler import Progress
+from rockbuild.engine.scheduler import Tally
 from rockbuild.engine.session import holding_build_folder, opened
 from rockbuild.engine.sharing import Pusher
 from rockbuild.model.errors import RockbuildError, from_os_error
@@ -136,7 +137,7 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
 
 
 def _update_tree(
-    context: Context, plan: Plan, progress: Progress, borrowed: Borrowed | None, record: TreeRecord, outcome: Outcome
+    context: Context, plan: Plan, progress: Tally, borrowed: Borrowed | None, record: TreeRecord, outcome: Outcome
 ) -> None:
     settings = context.settings
     components = choose_components(context, plan, progress.results, record.components)

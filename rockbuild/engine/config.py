@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rockbuild.engine.accumulating import Warn, accumulated
 from rockbuild.engine.values import BY_PUBLIC_NAME, PUBLIC_NAMES, read_value
 from rockbuild.model.errors import UsageError, suggest
-from rockbuild.model.settings import Settings, is_manifest_path
+from rockbuild.model.settings import DEFAULT_MANIFEST, Settings, is_manifest_path
 from rockbuild.store.files import read_json, write_atomically, write_json
 
 CONFIG_FORMAT = 1
@@ -84,57 +85,18 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else list(value) if isinstance(value, tuple) else value
 
 
-def resolve_settings(flags: Mapping[str, Any]) -> Settings:
+def resolve_settings(flags: Mapping[str, Any], warn: Warn = lambda message: None) -> Settings:
     """`flags` holds the options that were given, by their names in Settings, and may hold those that undo others."""
-    given = _from_environment()
-    for name, value in flags.items():
-        if name in PUBLIC_NAMES:
-            read = read_value(name, value, Path.cwd(), partial(str, f"--{PUBLIC_NAMES[name]}"))
-            given[name] = given.get(name, {}) | read if name == "overrides" else read
     written = _from_file()
-    if "bundle" in given:
-        from rockbuild.model.bundle import require_bundle
-
-        require_bundle(Path(given["bundle"]))
-        given["bundle"] = os.path.realpath(given["bundle"])
-    if "bundle" in given and "manifest" not in written | given:
-        given["manifest"] = given["bundle"]
-    build_dir = (written | given).get("build_dir", "build")
-
-    state = read_json(config_path(Settings(build_dir=build_dir, cache_dir=Path())))
-    if state.get("format", CONFIG_FORMAT) != CONFIG_FORMAT:
-        raise UsageError("newer-format", f"{build_dir} was made by a newer rockbuild", hint="use another --build-dir")
-    # The folder's memory outranks rockbuild.toml, except where that file has been edited since.
-    seen = state.get("file", {})
-    edited = (
-        {name for name in PUBLIC_NAMES if _plain(written.get(name)) != seen.get(name)} if "file" in state else set()
-    )
-    remembered = {name: value for name, value in state.get("settings", {}).items() if name not in edited}
-    kept_lock = saved_bundle_lock(Path(build_dir))
-    if (bundle := remembered.get("bundle")) and not os.path.exists(bundle) and "bundle" not in given:
-        del remembered["bundle"]  # what it held is in the cache by now
-        if remembered.get("manifest") == bundle:
-            remembered["manifest"] = state["settings"]["manifest"] = str(kept_lock)
-    if (written | remembered | given).get("manifest") != state.get("settings", {}).get("manifest"):
-        remembered = {name: value for name, value in remembered.items() if name not in _OF_THE_MANIFEST}
-
-    manifest = (written | remembered | given).get("manifest", "")
+    given = _given(flags, written)
+    remembered = _remembered(written, given, warn)
+    manifest = (written | remembered | given).get("manifest", DEFAULT_MANIFEST)
     locked = locked_settings(manifest)
     # Naming a lock asks for what it holds. After that, the folder's own changes to it last.
     named = "manifest" in given or "manifest" not in remembered
     earlier = written | remembered | locked if named else written | locked | remembered
-    values = earlier | given
-    # Changes accumulate, as they do in a CMake build folder.
-    dropped = {name.casefold() for name in (*given.get("overrides", {}), *flags.get("unset", ()))}
-    kept = {name: value for name, value in earlier.get("overrides", {}).items() if name.casefold() not in dropped}
-    values["overrides"] = kept | given.get("overrides", {})
-    from_source = dict.fromkeys([*earlier.get("from_source", ()), *given.get("from_source", ())])
-    values["from_source"] = tuple(
-        name for name in from_source if name not in map(str.casefold, flags.get("prebuilt", ()))
-    )
-    built_again = [name.casefold() for name in flags.get("no_system", ())]
-    system = earlier.get("system", {}) | given.get("system", {})
-    values["system"] = {name: prefix for name, prefix in system.items() if name.casefold() not in built_again}
+    values = earlier | given | accumulated(earlier, given, flags, manifest, warn)
+
     if values.get("env_flags"):
         values["host_flags"] = {name: os.environ[name] for name in _FLAG_VARIABLES if os.environ.get(name, "").strip()}
     elif "env_flags" in given:
@@ -148,6 +110,47 @@ def resolve_settings(flags: Mapping[str, Any]) -> Settings:
     if values.get("push") and not values.get("host"):  # a host's results would be of use to no one else
         values["require_sandbox"] = True
     return Settings(**values)
+
+
+def _given(flags: Mapping[str, Any], written: Values) -> Values:
+    """By flags and variables."""
+    given = _from_environment()
+    for name, value in flags.items():
+        if name in PUBLIC_NAMES:
+            read = read_value(name, value, Path.cwd(), partial(str, f"--{PUBLIC_NAMES[name]}"))
+            given[name] = given.get(name, {}) | read if name == "overrides" else read
+    if "bundle" in given:
+        from rockbuild.model.bundle import require_bundle
+
+        require_bundle(Path(given["bundle"]))
+        given["bundle"] = os.path.realpath(given["bundle"])
+        if "manifest" not in written | given:
+            given["manifest"] = given["bundle"]
+    return given
+
+
+def _remembered(written: Values, given: Values, warn: Warn) -> Values:
+    """What still holds of the build folder's memory."""
+    build_dir = (written | given).get("build_dir", "build")
+    state = read_json(config_path(Settings(build_dir=build_dir, cache_dir=Path())))
+    if state.get("format", CONFIG_FORMAT) != CONFIG_FORMAT:
+        raise UsageError("newer-format", f"{build_dir} was made by a newer rockbuild", hint="use another --build-dir")
+    # The folder's memory outranks rockbuild.toml, except where that file has been edited since.
+    seen = state.get("file", {})
+    edited = (
+        {name for name in PUBLIC_NAMES if _plain(written.get(name)) != seen.get(name)} if "file" in state else set()
+    )
+    remembered = {name: value for name, value in state.get("settings", {}).items() if name not in edited}
+    last_manifest = state.get("settings", {}).get("manifest")
+    if (bundle := remembered.get("bundle")) and not os.path.exists(bundle) and "bundle" not in given:
+        del remembered["bundle"]  # what it held is in the cache by now
+        if remembered.get("manifest") == bundle:
+            remembered["manifest"] = last_manifest = str(saved_bundle_lock(Path(build_dir)))
+    if (written | remembered | given).get("manifest") == last_manifest:
+        return remembered
+    if lost := [*remembered.get("develop", ()), *remembered.get("overrides", ())]:
+        warn(f"the manifest has changed, so what `develop` and --set said of {', '.join(lost)} no longer applies")
+    return {name: value for name, value in remembered.items() if name not in _OF_THE_MANIFEST}
 
 
 def config_path(settings: Settings) -> Path:

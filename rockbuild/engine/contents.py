@@ -6,7 +6,7 @@ from rockbuild.build.context import Context
 from rockbuild.dist.stack import Description, describe, stack_files
 from rockbuild.engine.against import Borrowed
 from rockbuild.engine.forecast import BORROWED, forecast
-from rockbuild.engine.scheduler import combined
+from rockbuild.engine.inputs import combined
 from rockbuild.model.events import Notice
 from rockbuild.plan.plan import Plan, make_plan
 from rockbuild.store.store import Result

@@ -27,7 +27,7 @@ def start(
     step = pinned_step(project, project.release.component(spelling).name)
     # Not in the build folder, which people delete without a thought.
     default = Path(settings.develop.get(step.name, settings.build_dir.parent / "develop" / step.name))
-    folder = Path(os.path.realpath(os.path.expanduser(source or into or default)))
+    folder = Path(os.path.realpath(source or into or default))
     _check_place(settings, folder)
     with opened(project, listener) as context, holding_build_folder(settings, listener):
         if source is None and not (folder.is_dir() and any(folder.iterdir())):

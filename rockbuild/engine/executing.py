@@ -13,7 +13,7 @@ from rockbuild.build.history import Usage
 from rockbuild.build.preflight import preflight
 from rockbuild.build.runner import run_step
 from rockbuild.engine.forecast import Forecast, forecast
-from rockbuild.engine.scheduler import Progress, Scheduler
+from rockbuild.engine.scheduler import Scheduler, Tally
 from rockbuild.engine.sharing import Pusher, pull_pieces, stays_here
 from rockbuild.model.extras import require_extra
 from rockbuild.plan.steps import Step
@@ -31,7 +31,7 @@ def execute(
     *,
     wanted: Collection[str],
     pusher: Pusher | None = None,
-) -> Progress:
+) -> Tally:
     """`wanted` are the steps whose files must end up on this machine."""
     pieces: dict[str, dict[str, str]] = {}
     with contextlib.ExitStack() as stack:
@@ -54,7 +54,7 @@ def execute(
             if pusher:
                 pusher.push(step, result, pieces.get(step.name, {}))
 
-        progress = Progress()
+        progress = Tally()
         while True:
             pending = [step for name, step in steps.items() if forecasts[name].is_pending and step.compiles]
             for step in pending if context.settings.cluster else ():

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from rockbuild.build.context import Context
-from rockbuild.engine.scheduler import FETCHERS, patched_source
+from rockbuild.engine.inputs import FETCHERS, patched_source
 from rockbuild.engine.session import opened
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.events import Listener

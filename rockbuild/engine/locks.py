@@ -14,7 +14,7 @@ from rockbuild.model.errors import UsageError
 from rockbuild.model.lock import LOCK_NAME
 from rockbuild.model.release import Release, load_release
 from rockbuild.model.schema import MANIFEST_FORMAT
-from rockbuild.model.settings import DEFAULT_EPOCH, Settings
+from rockbuild.model.settings import Settings
 from rockbuild.plan.overrides import with_overrides
 from rockbuild.plan.plan import Project
 from rockbuild.sources.http import without_credentials
@@ -69,7 +69,7 @@ def _settings(settings: Settings, targets: tuple[str, ...]) -> dict[str, Any]:
         "bundle-libraries": settings.bundle_libraries,
         "libdir": settings.libdir,
         "host-flags": dict(settings.host_flags),
-        "epoch": DEFAULT_EPOCH if settings.epoch is None else settings.epoch,
+        "epoch": settings.effective_epoch,
         **({"prefix": settings.prefix} if settings.prefix else {}),
     }
 

@@ -3,19 +3,21 @@
 import codecs
 import contextlib
 import json
+import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
-from rockbuild.engine.config import CONFIG_FILE, CONFIG_FORMAT
+from rockbuild.engine.config import CONFIG_FILE, CONFIG_FORMAT, config_path, remember
 from rockbuild.model.data import DATA, PACKAGE
 from rockbuild.model.editor_schema import editor_schemas
 from rockbuild.model.errors import RockbuildError, UsageError
 from rockbuild.model.release import Component, Release, load_release
 from rockbuild.model.schema import MANIFEST_FORMAT
-from rockbuild.model.settings import is_manifest_path
+from rockbuild.model.settings import Settings, is_manifest_path
 from rockbuild.model.tomlfile import read_toml
 from rockbuild.store.files import write_atomically
 
@@ -44,8 +46,9 @@ def own_root(release: Release) -> Path:
     return folder if beside and folder.parent != DATA else folder.parent
 
 
-def start_overlay(folder: Path, name: str, extends: str) -> list[Path]:
+def start_overlay(folder: Path, name: str, current: Settings) -> list[Path]:
     """Returns the files written. No manifest is overwritten, and an existing rockbuild.toml only gains a line."""
+    extends = current.manifest
     base = load_release(extends).files[0].path
     manifest, config = folder / "manifests" / f"{name}.toml", folder / CONFIG_FILE
     if manifest.exists():
@@ -66,6 +69,9 @@ def start_overlay(folder: Path, name: str, extends: str) -> list[Path]:
             write_atomically(path, text.encode())
     for inner in ("components", "patches"):
         (folder / inner).mkdir(exist_ok=True)
+    if folder.resolve() == Path.cwd() and config_path(current).exists():
+        # The overlay has the same components, so the build folder keeps its checkouts and options.
+        remember(replace(current, manifest=os.path.abspath(manifest)))
     return list(files)
 
 

@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from rockbuild.build.bundling import HOST_LIBRARY_PREFIX
 from rockbuild.build.context import Context
+from rockbuild.build.system_libraries import HOST_LIBRARY_PREFIX
 from rockbuild.dist.assemble import TreeRecord
 from rockbuild.dist.stack import read_stack
 from rockbuild.dist.verify import verify_tree

@@ -14,7 +14,7 @@ from rockbuild.engine.against import borrow
 from rockbuild.engine.building import known_outputs, plan_for
 from rockbuild.engine.executing import execute
 from rockbuild.engine.forecast import forecast
-from rockbuild.engine.scheduler import Progress
+from rockbuild.engine.scheduler import Tally
 from rockbuild.engine.session import holding_build_folder, opened
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.events import Listener, Notice, Planned
@@ -80,7 +80,7 @@ def reproduce(settings: Settings, names: Sequence[str], listener: Listener) -> C
         context.store.open_for_writing()  # so that the results, which no record names, are not collected
         claim_folder(settings.build_dir / "repro", "--build-dir")
         folder = empty_folder(settings.build_dir / "repro" / "run")
-        runs: list[Progress] = []
+        runs: list[Tally] = []
         for conditions in _CONDITIONS:
             varied = replace(
                 settings,
@@ -123,7 +123,7 @@ def _under(conditions: _Conditions) -> Iterator[None]:
         os.umask(umask)
 
 
-def _build(settings: Settings, names: Sequence[str], under_test: Collection[str], listener: Listener) -> Progress:
+def _build(settings: Settings, names: Sequence[str], under_test: Collection[str], listener: Listener) -> Tally:
     project = load_project(settings)
     plan = plan_for(project, names, False, lambda event: None)
     store = _Forgetful(settings.cache_dir, under_test)

@@ -6,7 +6,7 @@ from typing import Any
 
 from rockbuild.build.context import Context
 from rockbuild.engine.outcome import Outcome
-from rockbuild.engine.scheduler import Progress
+from rockbuild.engine.scheduler import Tally
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.settings import Settings
 from rockbuild.plan.plan import Plan
@@ -19,7 +19,7 @@ def _path(settings: Settings) -> Path:
     return settings.state_dir / "last-run.json"
 
 
-def save_run(context: Context, plan: Plan, progress: Progress, outcome: Outcome, started: float) -> None:
+def save_run(context: Context, plan: Plan, progress: Tally, outcome: Outcome, started: float) -> None:
     components = [
         {
             "name": name,

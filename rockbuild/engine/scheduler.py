@@ -11,17 +11,15 @@ from rockbuild.build.compilation import Inputs
 from rockbuild.build.context import Context
 from rockbuild.build.history import Usage
 from rockbuild.build.runner import open_log
-from rockbuild.engine.forecast import BORROWED, Forecast, document_for, note_result, reason_to_build, remaining_seconds
+from rockbuild.engine.forecast import Forecast, document_for, note_result, reason_to_build, remaining_seconds
+from rockbuild.engine.inputs import FETCHERS, combined, patched_source
 from rockbuild.engine.outcome import ComponentOutcome
 from rockbuild.model.digests import digest_json
 from rockbuild.model.errors import Cancelled, RockbuildError, from_os_error
 from rockbuild.model.events import Finished, Phase, Status
 from rockbuild.plan.steps import Step, root_packages
-from rockbuild.sources.patches import apply_patches
-from rockbuild.store.store import Result, Store
-from rockbuild.store.tree import Tree, merge, normalised
-
-FETCHERS = 4
+from rockbuild.store.store import Result
+from rockbuild.store.tree import Tree
 
 
 class _DidNotArrive(Exception):
@@ -29,26 +27,13 @@ class _DidNotArrive(Exception):
 
 
 @dataclass
-class Progress:
+class Tally:
+    """What a run has come to so far."""
+
     outcomes: dict[str, ComponentOutcome] = field(default_factory=dict)
     results: dict[str, Result] = field(default_factory=dict)
     usages: dict[str, Usage] = field(default_factory=dict)
     errors: list[RockbuildError] = field(default_factory=list)
-
-
-def patched_source(context: Context, step: Step) -> tuple[str, Tree]:
-    """The digest of the source as pinned, and its tree with the patches applied."""
-    digest = context.fetcher.source(step)
-    return digest, apply_patches(context.store, context.supervisor, context.store.tree(digest), step.patches)
-
-
-def combined(store: Store, outputs: Mapping[str, str | None]) -> tuple[Tree, dict[str, str]]:
-    """The outputs as one tree, with each path's owner. They lie over a borrowed tree, replacing what it has."""
-    tree, owners = merge({name: store.tree(digest) for name, digest in outputs.items() if digest and name != BORROWED})
-    if borrowed := outputs.get(BORROWED):
-        tree = normalised(store.tree(borrowed) | tree, "the tree given with --against")
-        owners = {path: owners.get(path, BORROWED) for path in tree}
-    return tree, owners
 
 
 class Scheduler:
@@ -75,10 +60,10 @@ class Scheduler:
         self._sources: dict[str, Future[tuple[str, Tree]]] = {}
         self._done: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()  # run by the main thread
         self._running: set[str] = set()
-        self.progress = Progress()
+        self.progress = Tally()
         self.misled = False  # whether a result that the remote cache promised did not arrive
 
-    def run(self, after: Progress) -> Progress:
+    def run(self, after: Tally) -> Tally:
         """`after` is what an earlier round of the same run came to."""
         self.progress.usages, self.progress.errors = after.usages, after.errors
         downloads = {}

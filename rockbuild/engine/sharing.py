@@ -13,7 +13,7 @@ from rockbuild.model.errors import Cancelled
 from rockbuild.model.events import TREE, Notice, Phase
 from rockbuild.plan.keys import Document
 from rockbuild.plan.steps import Step
-from rockbuild.sources.remote import package_file
+from rockbuild.sources.origins import package_file
 from rockbuild.store.store import Result
 
 _PUSHERS = 2

@@ -15,8 +15,8 @@ from rockbuild.engine.outcome import ComponentOutcome, Outcome
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.settings import Settings
 from rockbuild.sources.local import not_source
-from rockbuild.store.files import read_json, write_json
-from rockbuild.store.signatures import settles_at, signature, wait_until_settled, walk
+from rockbuild.store.file_status import settles_at, signature, wait_until_settled
+from rockbuild.store.files import read_json, walk, write_json
 
 STAMP_FORMAT = 1
 

@@ -15,13 +15,15 @@ from rockbuild.engine.against import borrow
 from rockbuild.engine.building import known_outputs
 from rockbuild.engine.executing import execute
 from rockbuild.engine.forecast import document_for, forecast
-from rockbuild.engine.scheduler import combined, patched_source
+from rockbuild.engine.inputs import combined, patched_source
 from rockbuild.engine.session import holding_build_folder, opened
 from rockbuild.model.errors import RockbuildError, UsageError
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.settings import Settings
 from rockbuild.plan.plan import Project, load_project, make_plan
 from rockbuild.plan.steps import Step
+
+_PLACES = {"ROCKBUILD_SOURCE": "source", "ROCKBUILD_BUILD": "build", "ROCKBUILD_DEPENDENCIES": "prefix"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def entering(settings: Settings, spelling: str, command: Sequence[str], listener
     step = _compiled_step(project, spelling)
     with _with_dependencies(project, step, listener) as (context, inputs):
         with open_log(settings, f"{step.name}.shell") as log:
-            compilation = Compilation(context, inputs, usage := Usage(), log, inspect=True)
+            compilation = Compilation(context, inputs, usage := Usage(), log, inspect=True, gpu=settings.gpu)
             lease, links = lease_for(context, step, 0.0)
             if not usage.resumed or compilation.workspace.state.configured:
                 try:
@@ -80,8 +82,7 @@ def entering(settings: Settings, spelling: str, command: Sequence[str], listener
         compilation.workspace.note_visit()
         compilation.export_compile_commands()
         room = compilation.room
-        places = {name.upper(): room.path(name) for name in ("source", "build", "prefix")}
-        environment = room.environment | {f"ROCKBUILD_{name}": path for name, path in places.items()}
+        environment = room.environment | {variable: room.path(name) for variable, name in _PLACES.items()}
         yield Entrance(
             room.command(command or ["bash", "--norc"], folder="build", interactive=True),
             compilation.workspace.build,
@@ -102,7 +103,8 @@ def run_tests(settings: Settings, spelling: str, arguments: Sequence[str], liste
     with _with_dependencies(load_project(settings), step, listener) as (context, inputs):
         lease, links = lease_for(context, step, 0.0)
         with context.pool.holding(lease), open_log(settings, name) as log:
-            compilation = Compilation(context, inputs, Usage(), log, folder=settings.work_folders(step.name)[1])
+            folder = settings.work_folders(step.name)[1]
+            compilation = Compilation(context, inputs, Usage(), log, folder=folder, gpu=settings.gpu)
             compilation.configure(lease, links)
             compilation.build(lease)
             return replace(compilation.test(lease, arguments), component=step.name, log=log_path(settings, name))

@@ -22,8 +22,8 @@ from rockbuild.build.runner import log_path, run_step
 from rockbuild.engine.config import resolve_settings
 from rockbuild.engine.connections import is_loopback, secured
 from rockbuild.engine.forecast import document_for
+from rockbuild.engine.inputs import combined
 from rockbuild.engine.locks import LockDocument, settings_for_lock
-from rockbuild.engine.scheduler import combined
 from rockbuild.engine.session import holding_build_folder, opened
 from rockbuild.engine.sharing import pull_pieces
 from rockbuild.model.errors import Cancelled, RockbuildError

@@ -20,3 +20,8 @@ def canonical_json(document: object) -> bytes:
 
 def digest_json(document: object) -> str:
     return digest_bytes(canonical_json(document))
+
+
+def is_digest(text: object, length: int = 64) -> bool:
+    """Digests become file names, so one that comes from outside must be checked first."""
+    return isinstance(text, str) and len(text) == length and not text.strip("0123456789abcdef")

@@ -4,6 +4,7 @@ import base64
 import posixpath
 import re
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, WithJsonSchema, model_validator
 
@@ -53,6 +54,12 @@ def _inner_path(value: str) -> str:
     return path
 
 
+def _splittable(value: str) -> str:
+    if "://" in value:
+        urlsplit(value)
+    return value
+
+
 def _size(value: str) -> str:
     parse_size(value)
     return value
@@ -93,7 +100,7 @@ Sha256 = Annotated[str, _matching(r"[0-9a-f]{64}", "a SHA-256 checksum of 64 hex
 Sha1 = Annotated[str, _matching(r"[0-9a-f]{40}", "a SHA-1 checksum of 40 hex digits", lower=True)]
 Commit = Annotated[str, _matching(r"[0-9a-f]{40}|[0-9a-f]{64}", "a full commit ID of 40 hex digits", lower=True)]
 Location = Annotated[str, _matching(r"[^-\0\n][^\0\n]*", "a URL or path")]
-Locations = Annotated[tuple[Location, ...], OneOrMany, _ONE_OR_MANY_STRINGS]
+Locations = Annotated[tuple[Annotated[Location, AfterValidator(_splittable)], ...], OneOrMany, _ONE_OR_MANY_STRINGS]
 InnerPath = Annotated[str, AfterValidator(_inner_path)]
 InnerPaths = Annotated[tuple[InnerPath, ...], OneOrMany, _ONE_OR_MANY_STRINGS]
 Content = Annotated[bytes, BeforeValidator(_content), WithJsonSchema({"type": ["string", "object"]})]

@@ -1,4 +1,4 @@
-"""The one place that starts child processes, so that none outlives its run."""
+"""Starting and watching child processes, so that none outlives its run."""
 
 import os
 import subprocess

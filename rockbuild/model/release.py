@@ -131,7 +131,10 @@ def load_release(reference: str) -> Release:
     components = {name: _component(name, recipes.read(name), each) for name, each in mentions.items()}
 
     profiles: dict[str, tuple[str, ...]] = {}
-    excluded = next((each.exclude_targets for _, each in chain if "exclude_targets" in each.model_fields_set), {})
+    excluded: dict[str, str] = {}
+    for _, manifest in reversed(chain):
+        if "exclude_targets" in manifest.model_fields_set:  # an empty list lifts the inherited ones
+            excluded = excluded | manifest.exclude_targets if manifest.exclude_targets else {}
     embedded = {
         name: DataFile(name.partition("/")[2], file.path / name, content)
         for file, manifest in reversed(chain)

@@ -74,6 +74,14 @@ class Settings:
                 object.__setattr__(self, name, Path(os.path.realpath(os.path.expanduser(path))))
 
     @property
+    def effective_epoch(self) -> int:
+        return DEFAULT_EPOCH if self.epoch is None else self.epoch
+
+    @property
+    def copies_system_libraries(self) -> bool:
+        return self.bundle_libraries and not self.system
+
+    @property
     def dist(self) -> Path:
         return self.build_dir / "dist" / "rocm"
 

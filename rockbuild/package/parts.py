@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from rockbuild.build.bundling import SYSDEPS
 from rockbuild.build.elf import DEBUG_SUFFIX, find_library, is_host_elf, newest, read_elf
+from rockbuild.build.system_libraries import SYSDEPS
 from rockbuild.model.errors import UsageError
 from rockbuild.model.toolchains import read_data
 from rockbuild.package.product import Product
-from rockbuild.store.files import copy_file, write_atomically
+from rockbuild.store.files import copy_file, walk, write_atomically
 from rockbuild.store.folders import make_folders
-from rockbuild.store.signatures import walk
 from rockbuild.store.store import file_mode
 from rockbuild.store.tree import Tree, resolve
 

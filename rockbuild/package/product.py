@@ -11,7 +11,7 @@ from rockbuild.dist.audit import altered_files
 from rockbuild.dist.stack import STACK_PATH, VERSION_PATH
 from rockbuild.model.digests import digest_bytes, digest_file
 from rockbuild.model.errors import RockbuildError, UsageError
-from rockbuild.store.signatures import walk
+from rockbuild.store.files import walk
 from rockbuild.store.tree import FOLDER, Entry, Tree, normalised
 
 _TARGETS_IN_A_NAME = 6

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
-from rockbuild.build.bundling import SYSDEPS
+from rockbuild.build.system_libraries import SYSDEPS
 from rockbuild.model.digests import digest_json
 from rockbuild.model.lock import Lock
 from rockbuild.package.product import Product

@@ -1,5 +1,6 @@
 """A component resolved into everything that its build depends on, short of its dependencies' output."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,12 +9,14 @@ from rockbuild.model.errors import UsageError, suggest
 from rockbuild.model.lock import Lock
 from rockbuild.model.release import Component, DataFile, Release
 from rockbuild.model.schema import Build, Recipe, Source
-from rockbuild.model.settings import DEFAULT_EPOCH, Settings
+from rockbuild.model.settings import Settings
 from rockbuild.model.tomlfile import display_path
 from rockbuild.model.toolchains import Toolchain, build_root_spec, read_data, toolchain
 from rockbuild.plan.host_flags import split_flags
 
 PREFIX = "/opt/rocm"
+# Variables to which we add values of our own, finding them by their bare names.
+_EXTENDED = re.compile(r"CMAKE_(PREFIX_PATH|\w+_FLAGS)")
 
 
 @dataclass(frozen=True)
@@ -99,10 +102,13 @@ def resolve_step(
         searched.insert(1, other["search"].replace("{libdir}", settings.libdir))
     del options["CMAKE_PREFIX_PATH"]
     # NAME:TYPE and NAME are one variable, and the later setting must win.
-    for name, value in [*recipe.build.options.items(), *(tests.options.items() if tests else ())]:
-        options = {other: kept for other, kept in options.items() if _untyped(other) != _untyped(name)} | {name: value}
+    receivers = {_untyped(variable): variable for variable in (recipe.gpu.variable if recipe.gpu else ())}
+    for written, value in [*recipe.build.options.items(), *(tests.options.items() if tests else ())]:
+        bare = _untyped(written)
+        name = bare if _EXTENDED.fullmatch(bare) else receivers.get(bare, written)
+        options = {other: kept for other, kept in options.items() if _untyped(other) != bare} | {name: value}
     options["CMAKE_PREFIX_PATH"] = ";".join(filter(None, [options.get("CMAKE_PREFIX_PATH"), *searched]))
-    for variable in recipe.gpu.variable if recipe.gpu else ():
+    for variable in receivers.values():
         if variable in options:
             message = f"{component.name} sets {variable}, which receives the GPU targets"
             raise UsageError("bad-value", message, hint="choose targets with --targets, and remove the option")
@@ -125,11 +131,11 @@ def resolve_step(
             for path, name in recipe.install.files.items()
         },
         debug_info=settings.debug_info,
-        epoch=DEFAULT_EPOCH if settings.epoch is None else settings.epoch,
+        epoch=settings.effective_epoch,
         prefix=settings.prefix or PREFIX,
         libdir=settings.libdir,
         host_flags=split_flags(settings.host_flags),
-        bundles_libraries=settings.bundle_libraries and not settings.system,
+        bundles_libraries=settings.copies_system_libraries,
         system=system,
     )
 

@@ -16,7 +16,7 @@ from rockbuild.model.processes import Supervisor
 from rockbuild.model.settings import Settings
 from rockbuild.sources import http
 from rockbuild.sources.apt import Apt, apt_is_usable
-from rockbuild.sources.remote import RemoteFile
+from rockbuild.sources.origins import RemoteFile
 from rockbuild.store.shared import SharedCache
 from rockbuild.store.store import Store
 

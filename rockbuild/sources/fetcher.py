@@ -17,7 +17,7 @@ from rockbuild.sources import archives
 from rockbuild.sources.downloader import Downloader
 from rockbuild.sources.layout import shaped
 from rockbuild.sources.local import not_source
-from rockbuild.sources.remote import RemoteFile, archive_file, package_file
+from rockbuild.sources.origins import RemoteFile, archive_file, package_file
 from rockbuild.sources.repositories import Remote
 from rockbuild.sources.system import stand_in
 from rockbuild.store.folders import scan

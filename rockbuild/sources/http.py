@@ -35,7 +35,11 @@ def without_credentials(url: str) -> str:
 
 def download(url: str, partial: Path, supervisor: Supervisor, on_progress: OnProgress) -> None:
     """Continue `partial` from `url` to its end."""
-    if urlsplit(url).scheme not in ("http", "https", "file"):
+    try:
+        scheme = urlsplit(url).scheme
+    except ValueError as error:
+        raise Unavailable(str(error)) from None
+    if scheme not in ("http", "https", "file"):
         raise Unavailable("only http, https and file URLs are supported")
     failures = 0
     furthest = _size(partial)

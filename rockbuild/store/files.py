@@ -9,7 +9,7 @@ import os
 import shutil
 import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -135,3 +135,21 @@ def swap_into_place(staged: Path, final: Path) -> None:
     final.rename(aside)
     staged.rename(final)
     aside.rename(staged)
+
+
+def walk(
+    folder: str, skip: Callable[[str], bool] | None = None, *, unreadable_ok: bool = False
+) -> Iterator[tuple[str, os.stat_result]]:
+    """Each path below `folder` with its status; folders come before their contents, and links are not followed."""
+    pending = [""]
+    while pending:
+        parent = pending.pop()
+        if unreadable_ok and not os.access(f"{folder}/{parent}", os.R_OK | os.X_OK):
+            continue
+        with os.scandir(f"{folder}/{parent}") as entries:
+            for entry in entries:
+                path = parent + entry.name
+                if skip is None or not skip(path):
+                    yield path, entry.stat(follow_symlinks=False)
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append(path + "/")

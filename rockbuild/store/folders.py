@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rockbuild.model.digests import digest_file
-from rockbuild.store.files import is_ours, remove_tree
-from rockbuild.store.signatures import is_settled, signature, walk
+from rockbuild.store.file_status import is_settled, signature
+from rockbuild.store.files import is_ours, remove_tree, walk
 from rockbuild.store.store import SEALED_NS, Store
 from rockbuild.store.tree import FOLDER, Entry, Tree, folders_of, normalised
 

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 import filelock
 
-from rockbuild.model.digests import digest_bytes, digest_file, digest_json
+from rockbuild.model.digests import digest_bytes, digest_file, digest_json, is_digest
 from rockbuild.model.errors import RockbuildError
 from rockbuild.store import tree as trees
 from rockbuild.store.files import claim_folder, copy_file, read_json, remove_tree, try_link, write_json
@@ -102,7 +102,7 @@ class Store:
     def evict_if_damaged(self, entry: Entry) -> bool:
         """Read a stored file in full, and remove it if it no longer has its digest."""
         path = Path(self.path_of(entry))
-        if not path.exists() or digest_file(path) == entry.content:
+        if not is_digest(entry.content) or not path.exists() or digest_file(path) == entry.content:
             return False
         discard_damaged(path)
         self._complete.clear()

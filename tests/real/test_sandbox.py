@@ -1,10 +1,14 @@
 """Toy components in the real build root, with ccache and the real HIP toolchain."""
 
 import json
+import os
 import shutil
+import signal
 import uuid
 
+import psutil
 import pytest
+from support.cli import wait_for
 from support.stack import write
 
 pytestmark = pytest.mark.real
@@ -17,18 +21,34 @@ def cache_counts(stack, name):
     return next(each["usage"]["cache"] for each in run["components"] if each["name"] == name)
 
 
-def test_a_step_sees_no_network_no_host_file_and_no_undeclared_component(sandboxed, server):
+def test_a_step_sees_no_network_no_host_file_no_gpu_and_no_undeclared_component(sandboxed, server):
     secret = write(sandboxed.root / "secret", "")
     script = f"""
 import os, socket
 assert not os.path.exists({str(secret)!r}) and "DECOY" not in os.environ
 assert os.listdir("/opt/rocm/share") == ["base"] and not os.access("/opt/rocm", os.W_OK)
+assert not os.path.exists("/sys/kernel")
 assert socket.socket().connect_ex(("127.0.0.1", {server.url.rpartition(":")[2]})) != 0
 """
     sandboxed.add("base")
     sandboxed.add("aside")
     sandboxed.add_script("one", script, depends=["base"])
-    assert "one" in sandboxed.build("aside", "one", env={"DECOY": "1"}).built
+    assert "one" in sandboxed.build("aside", "one", "--gpu", env={"DECOY": "1"}).built
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_no_job_in_the_sandbox_outlives_it(sandboxed, number):
+    name = f"held{uuid.uuid4().hex}"
+    sandboxed.add_script(name, "import time; time.sleep(600)")
+
+    def is_running():
+        return any((each.info["cmdline"] or [])[2:3] == [name] for each in psutil.process_iter(["cmdline"]))
+
+    running = sandboxed.start("build", name)
+    wait_for(is_running)
+    os.kill(running.pid, number)
+    running.wait().expect(130 if number == signal.SIGINT else -9)
+    wait_for(lambda: not is_running())
 
 
 def test_system_libraries_are_bundled_and_a_nested_library_loads_when_moved(sandboxed):

@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import signal
 import sys
 import tempfile
 import time
@@ -45,6 +46,7 @@ class Ran:
 def _child(arguments, cwd, environment, umask, outputs):
     from rockbuild.cli.main import main
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
     os.chdir(cwd)
     os.umask(umask)
     os.environ.clear()

@@ -3,10 +3,10 @@ from pathlib import Path
 import click
 
 from rockbuild.cli.invocation import Invocation
-from rockbuild.cli.options import subcommand
+from rockbuild.cli.options import UserPath, subcommand
 from rockbuild.ui.watching import watching
 
-_LOCK = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
+_LOCK = UserPath(exists=True, dir_okay=False, resolve_path=True)
 
 
 @subcommand("bisect")

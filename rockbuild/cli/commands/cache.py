@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from rockbuild.cli.invocation import Invocation
-from rockbuild.cli.options import subcommand
+from rockbuild.cli.options import UserPath, subcommand
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.extras import require_extra
 from rockbuild.model.units import format_size
@@ -47,13 +47,13 @@ def gc(invocation: Invocation) -> None:
 
 
 @subcommand("keygen")
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("file", type=UserPath(dir_okay=False))
 def keygen(invocation: Invocation, file: Path) -> None:
     """Write a private key for --sign-key, and print its public key for --trust."""
     require_extra("remote", "signing")
     from rockbuild.store.signing import generate_key
 
-    public = generate_key(file.expanduser())
+    public = generate_key(file)
     invocation.answer({"private_key": file, "public_key": public}, [public])
 
 

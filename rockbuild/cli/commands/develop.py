@@ -3,15 +3,15 @@ from pathlib import Path
 import click
 
 from rockbuild.cli.invocation import Invocation
-from rockbuild.cli.options import component_argument, subcommand
+from rockbuild.cli.options import UserPath, component_argument, subcommand
 from rockbuild.model.errors import UsageError
 from rockbuild.ui.watching import watching
 
 
 @subcommand("develop")
 @component_argument
-@click.option("--source", metavar="DIR", type=click.Path(path_type=Path), help="Use this folder, git or not.")
-@click.option("--checkout", metavar="DIR", type=click.Path(path_type=Path), help="Make the checkout here.")
+@click.option("--source", metavar="DIR", type=UserPath(), help="Use this folder, git or not.")
+@click.option("--checkout", metavar="DIR", type=UserPath(), help="Make the checkout here.")
 @click.option("--stop", is_flag=True, help="Return to the pin. The checkout is left alone.")
 def command(invocation: Invocation, component: str, source: Path | None, checkout: Path | None, stop: bool) -> None:
     """Build a component from a checkout, incrementally, from now on."""

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 from rockbuild.cli.invocation import Invocation
@@ -13,11 +14,11 @@ def command(invocation: Invocation, components: tuple[str, ...]) -> None:
 
     With --bundle FILE, also write it all to one file, for another machine.
     """
+    from rockbuild.engine.bundles import check_destination, write_bundle
     from rockbuild.engine.fetching import fetch
-    from rockbuild.engine.offline import check_destination, write_bundle
 
     flags = dict(invocation.flags)
-    bundle = Path(flags.pop("bundle")).expanduser().absolute() if "bundle" in flags else None
+    bundle = Path(os.path.expanduser(flags.pop("bundle"))).absolute() if "bundle" in flags else None
     settings = resolve_settings(flags)
     if bundle:
         check_destination(settings, bundle)

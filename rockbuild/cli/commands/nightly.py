@@ -4,13 +4,13 @@ from pathlib import Path
 import click
 
 from rockbuild.cli.invocation import Invocation
-from rockbuild.cli.options import components_argument, compression_option, split_option, subcommand
+from rockbuild.cli.options import UserPath, components_argument, compression_option, split_option, subcommand
 from rockbuild.ui.watching import watching
 
 
 @subcommand("nightly")
 @components_argument
-@click.option("--output", "-o", metavar="DIR", type=click.Path(file_okay=False, path_type=Path),
+@click.option("--output", "-o", metavar="DIR", type=UserPath(file_okay=False),
               help="Where to publish; nights/ in the build folder by default.")  # fmt: skip
 @click.option(
     "--keep", metavar="DAYS", type=click.IntRange(1, 36500), default=30, help="Remove older nights; 30 by default."
@@ -35,7 +35,7 @@ def command(
     from rockbuild.package.product import Choices
 
     settings = invocation.settings
-    nights = Nights(output.expanduser().absolute() if output else settings.build_dir / "nights")
+    nights = Nights(output.absolute() if output else settings.build_dir / "nights")
     today = (date or datetime.datetime.now(datetime.UTC)).date()
     with watching() as listener:
         choices = Choices(compression=compression, split=split)

@@ -4,14 +4,14 @@ from typing import Any
 import click
 
 from rockbuild.cli.invocation import Invocation
-from rockbuild.cli.options import allow_develop_option, compression_option, split_option, subcommand
+from rockbuild.cli.options import UserPath, allow_develop_option, compression_option, split_option, subcommand
 from rockbuild.ui.watching import watching
 
 
 @subcommand("package")
 @click.option("--format", "formats", type=click.Choice(["tar", "deb", "rpm", "wheel"], case_sensitive=False),
               multiple=True, default=["tar"], help="What to make; tar by default. May be repeated.")  # fmt: skip
-@click.option("--output", "-o", metavar="DIR", type=click.Path(file_okay=False, path_type=Path),
+@click.option("--output", "-o", metavar="DIR", type=UserPath(file_okay=False),
               help="Where to put it; packages/ in the build folder by default.")  # fmt: skip
 @compression_option
 @split_option
@@ -25,7 +25,7 @@ def command(invocation: Invocation, formats: tuple[str, ...], output: Path | Non
     from rockbuild.engine.packaging import package
     from rockbuild.package.product import Choices
 
-    folder = output.expanduser().absolute() if output else invocation.settings.build_dir / "packages"
+    folder = output.absolute() if output else invocation.settings.build_dir / "packages"
     with watching() as listener:
         files = package(invocation.settings, formats, Choices(**choices), folder, listener)
     invocation.answer({"output": folder, "files": files}, [f"wrote {path}" for path in files])

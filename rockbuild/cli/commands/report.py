@@ -4,12 +4,12 @@ from pathlib import Path
 import click
 
 from rockbuild.cli.invocation import Invocation
-from rockbuild.cli.options import subcommand
+from rockbuild.cli.options import UserPath, subcommand
 from rockbuild.store.files import write_atomically
 
 
 @subcommand("report")
-@click.option("--output", "-o", metavar="FILE", type=click.Path(dir_okay=False, path_type=Path),
+@click.option("--output", "-o", metavar="FILE", type=UserPath(dir_okay=False),
               help="The page; report.html in the build folder by default. The trace goes beside it.")  # fmt: skip
 def command(invocation: Invocation, output: Path | None) -> None:
     """Write an HTML page and a Perfetto trace of the last build."""

@@ -3,18 +3,18 @@ from pathlib import Path
 import click
 
 from rockbuild.cli.invocation import Invocation
-from rockbuild.cli.options import components_argument, subcommand
+from rockbuild.cli.options import UserPath, components_argument, subcommand
 from rockbuild.ui.watching import watching
 
 
 @subcommand("verify")
 @components_argument
-@click.option("--tree", metavar="DIR", type=click.Path(path_type=Path), help="Check this tree, not the build folder's.")
+@click.option("--tree", metavar="DIR", type=UserPath(), help="Check this tree, not the build folder's.")
 def command(invocation: Invocation, components: tuple[str, ...], tree: Path | None) -> None:
     """Audit the tree and run its smoke programs. Needs no GPU."""
-    from rockbuild.engine.checking import verify
+    from rockbuild.engine.verifying import verify
 
-    folder = tree.expanduser().resolve() if tree else invocation.settings.dist
+    folder = tree.resolve() if tree else invocation.settings.dist
     with watching() as listener:
         verdict = verify(invocation.settings, folder, components, listener)
     lines = [] if verdict.problems else [f"{folder}: {verdict.summary()}"]

@@ -1,35 +1,19 @@
-"""`verify` and `doctor`: examining a tree, and examining the machine."""
+"""`doctor`: examining the machine."""
 
 import platform
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from rockbuild.build import preflight
 from rockbuild.build.context import Context
-from rockbuild.dist.stack import read_stack
-from rockbuild.dist.verify import Verdict, verify_tree
-from rockbuild.engine.session import holding_build_folder, opened
+from rockbuild.build.host_tools import check_tools
+from rockbuild.engine.session import opened
 from rockbuild.model.errors import RockbuildError
-from rockbuild.model.events import TREE, Listener, Notice, Phase
+from rockbuild.model.events import Listener, Notice
 from rockbuild.model.settings import Settings
 from rockbuild.model.units import format_size
 from rockbuild.plan.plan import load_project, make_plan
-
-
-def verify(settings: Settings, folder: Path, names: Sequence[str], listener: Listener) -> Verdict:
-    project = load_project(settings)
-    stack = read_stack(folder)
-    only = [name if name in stack["components"] else project.release.component(name).name for name in names]
-    if absent := [name for name in only if name not in stack["components"]]:
-        raise RockbuildError("no-tree", f"{folder} does not hold {absent[0]}", hint=f"rockbuild build {absent[0]}")
-    if not only and stack.get("against"):  # the other tree's files are not ours to vouch for
-        only = [name for name, each in stack["components"].items() if not each["borrowed"]]
-    with opened(project, listener) as context, holding_build_folder(settings, listener):
-        context.store.open_for_writing()
-        listener(Phase(TREE, "verify"))
-        return verify_tree(context, folder, only=only or None)
 
 
 @dataclass(frozen=True)
@@ -59,7 +43,7 @@ def examine_machine(settings: Settings, names: Sequence[str], listener: Listener
             finding("python", platform.python_version()),
             finding("system", system, lambda: preflight.check_platform(context, steps)),
             finding("mode", mode, lambda: preflight.check_paths(context)),
-            finding("tools", "all present", lambda: preflight.check_tools(context, steps)),
+            finding("tools", "all present", lambda: check_tools(context, steps)),
             finding("jobs", f"{context.jobs} at once, within {format_size(context.monitor.budget())} of memory"),
             finding("room", _free_room(context), lambda: preflight.check_room(context, steps)),
         ]

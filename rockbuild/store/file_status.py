@@ -6,7 +6,6 @@ a signature is trusted only if the file last changed in an earlier tick than the
 
 import os
 import time
-from collections.abc import Callable, Iterator
 
 # File systems that keep whole seconds tick every 2 s at worst; the others follow the kernel's tick of at most 10 ms.
 _COARSE_TICK_NS = 2_100_000_000
@@ -29,21 +28,3 @@ def is_settled(status: os.stat_result, read_from_ns: int) -> bool:
 
 def wait_until_settled(changed_ns: int) -> None:
     time.sleep(min(max(settles_at(changed_ns) - time.time_ns(), 0), _COARSE_TICK_NS) / 1e9)
-
-
-def walk(
-    folder: str, skip: Callable[[str], bool] | None = None, *, unreadable_ok: bool = False
-) -> Iterator[tuple[str, os.stat_result]]:
-    """Each path below `folder` with its status; folders come before their contents, and links are not followed."""
-    pending = [""]
-    while pending:
-        parent = pending.pop()
-        if unreadable_ok and not os.access(f"{folder}/{parent}", os.R_OK | os.X_OK):
-            continue
-        with os.scandir(f"{folder}/{parent}") as entries:
-            for entry in entries:
-                path = parent + entry.name
-                if skip is None or not skip(path):
-                    yield path, entry.stat(follow_symlinks=False)
-                    if entry.is_dir(follow_symlinks=False):
-                        pending.append(path + "/")

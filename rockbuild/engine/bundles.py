@@ -19,7 +19,7 @@ from rockbuild.model.settings import DEFAULT_EPOCH, Settings
 from rockbuild.package.tarballs import write_tree
 from rockbuild.plan.plan import load_project, make_plan, profile_members
 from rockbuild.plan.steps import Step
-from rockbuild.sources.remote import package_file
+from rockbuild.sources.origins import package_file
 from rockbuild.store.files import replacing
 
 

@@ -1,0 +1,26 @@
+"""`verify`: examining a tree."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rockbuild.dist.stack import read_stack
+from rockbuild.dist.verify import Verdict, verify_tree
+from rockbuild.engine.session import holding_build_folder, opened
+from rockbuild.model.errors import RockbuildError
+from rockbuild.model.events import TREE, Listener, Phase
+from rockbuild.model.settings import Settings
+from rockbuild.plan.plan import load_project
+
+
+def verify(settings: Settings, folder: Path, names: Sequence[str], listener: Listener) -> Verdict:
+    project = load_project(settings)
+    stack = read_stack(folder)
+    only = [name if name in stack["components"] else project.release.component(name).name for name in names]
+    if absent := [name for name in only if name not in stack["components"]]:
+        raise RockbuildError("no-tree", f"{folder} does not hold {absent[0]}", hint=f"rockbuild build {absent[0]}")
+    if not only and stack.get("against"):  # the other tree's files are not ours to vouch for
+        only = [name for name, each in stack["components"].items() if not each["borrowed"]]
+    with opened(project, listener) as context, holding_build_folder(settings, listener):
+        context.store.open_for_writing()
+        listener(Phase(TREE, "verify"))
+        return verify_tree(context, folder, only=only or None)
