@@ -206,6 +206,8 @@ def test_undoing_takes_any_spelling_and_warns_of_a_typo(stack):
     stack.add("base")
     stack.add_user("one", "base", depends=["base"], aliases=["uno"])
     stack.build("--set", "one.EXTRA=more")
+    stack.build("--set", "one.extra=other")
+    assert stack.text("one") == "base\none\nmore"
     assert "matches none of: one.EXTRA" in stack.plan("--unset", "one.EXTRAS").err
     stack.build("--unset", "UNO.EXTRA")
     assert stack.text("one") == "base\none\n"
@@ -217,3 +219,9 @@ def test_a_tilde_in_an_option_is_the_home_folder(stack):
     stack.run("report", "--build-dir=~/build", "--output=~/report.html")
     stack.run("verify", "--tree=~nobody-of-this-name/tree", code=1)
     assert (stack.root / "home/report.html").exists() and not (stack.root / "~").exists()
+
+
+@pytest.mark.parametrize("words", [["run", "--", ""], ["report", "-o", ""], ["plan", "--set", "one.X=\udce9"]])
+def test_empty_or_undecodable_arguments_are_wrong_usage(stack, words):
+    stack.add("one")
+    stack.run(*words, code=2)

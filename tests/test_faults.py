@@ -126,3 +126,36 @@ def test_a_read_only_cache_is_a_clear_error(stack):
         on_own_mount(stack, "mount -o remount,ro disk; rockbuild --cache-dir disk --json").expect(1).reason
         == "permission"
     )
+
+
+def test_a_rotten_file_that_verify_has_met_is_built_again(stack):
+    stack.add("one", files={"data.txt": "sound"})
+    stack.build()
+    (stored,) = (path for path in stack.cache.glob("*/objects/*/*") if path.read_bytes() == b"sound")
+    before = stored.stat()
+    stored.write_text("SOUND")
+    os.utime(stored, ns=(before.st_atime_ns, before.st_mtime_ns))
+    stack.run("clean")
+    stack.build("--no-verify")
+    stack.run("verify", code=1)
+    stack.build()
+    assert stack.text("one") == "sound"
+
+
+def test_damaged_records_of_the_build_folder_are_written_anew(stack):
+    stack.add("one")
+    stack.build()
+    for name, key in (("config", "libdir"), ("unchanged", "surveys"), ("tree", "inode"), ("tree-lock", "{")):
+        stack.build()
+        record = stack.root / f"build/.rockbuild/{name}.json"
+        record.write_text(record.read_text().replace(key, "?"))
+        assert not stack.build().built
+    stack.run("package")
+
+
+def test_standard_output_closed_or_full(stack):
+    stack.add("one")
+    for words, code in (("plan >&-", 0), ("plan --json >/dev/full", 1), ("why absent --json >/dev/full", 2)):
+        command = ["sh", "-c", f'"$0" -u -m rockbuild {words}', sys.executable]
+        done = subprocess.run(command, cwd=stack.root, env=stack.environment, capture_output=True, text=True)
+        Ran(done.returncode, done.stdout, done.stderr).expect(code)

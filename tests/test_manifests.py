@@ -113,3 +113,26 @@ def test_graph_and_list(chain):
 def test_wrong_usage_is_exit_2_and_one_json_object(chain, arguments):
     ran = chain.run(*arguments, "--json", code=2)
     assert ran.json["ok"] is False and ran.err.startswith("error: ") and "hint: " in ran.err
+
+
+def test_flags_and_patterns_as_people_type_them(stack):
+    stack.add_library("one", "A + B + C + D", build={"flags": "-DA=1 '-DB=(1 + 1)'"})
+    with (stack.source("one") / "CMakeLists.txt").open("a") as file:
+        file.write("install(FILES data.txt DESTINATION etc)")
+    stack.pin("one", install={"remove": "./etc/"})
+    write(stack.root / "rockbuild.toml", '[set]\none.build.host-flags = ["-DC=3", "-DD=(2 + 2)"]')
+    stack.build()
+    assert stack.tool("one") == "10" and not (stack.dist / "etc").exists()
+
+
+def test_the_line_is_found_after_long_statements_and_misleading_strings(stack):
+    members = "".join('"zz", # ]\n' for _ in range(20_000))
+    summary = '"""\n[profiles] \\"""\n' + "[\n" * 20_000 + '""""'
+    write(stack.manifest, f"format = 1\nsummary = {summary}\nname = '\"['\nversion = 1.5\nprofiles.x = [\n{members}]")
+    assert "toy.toml:20006:" in stack.plan(code=2).err
+
+
+@pytest.mark.parametrize("form", ["{}b = 1", "x = {{ y = 1, {}b = 1 }}", "[[ {}b]]"])
+def test_a_long_key_with_quoted_parts_is_refused(stack, form):
+    write(stack.manifest, form.format("\"a\" . 'b'." * 10_000))
+    assert stack.plan(code=2).reason == "too-deep"

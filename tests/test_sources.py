@@ -127,3 +127,9 @@ def test_a_conflicting_patch_is_named_with_its_hunk(stack):
     assert stack.run("patch", "check").out == "one: all 1 apply\n"
     stack.build()
     assert stack.text("one") == "two\n"
+
+
+def test_a_malformed_url_is_an_error_in_a_pin_and_passed_over_as_a_mirror(stack, served):
+    stack.build("--mirror", "http://[bad")
+    stack.pin("one", source={"url": "http://[bad/x.tar", "sha256": sha256(served)})
+    assert "toy.toml:" in stack.plan(code=2).err

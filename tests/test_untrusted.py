@@ -111,3 +111,10 @@ def test_a_foreign_trees_description_cannot_name_a_file_to_remove(stack):
         description.write_text(json.dumps(sound | change))
         assert stack.run("verify", "--json", "--tree", stack.dist, code=1).reason == "bad-stack"
     assert victim.read_text() == "mine"
+
+
+def test_a_cut_damaged_or_very_deep_archive_is_refused(stack):
+    whole = as_tar([(name, tarfile.REGTYPE, "") for name in "abc"])
+    for archive in (whole[:600], whole[:512] + b"?" + whole[513:], b"BZh9" + whole):
+        assert refusal_of(stack, archive) == "bad-archive"
+    assert refusal_of(stack, as_tar([("a/" * 1500 + "x", tarfile.REGTYPE, "")])) == "too-large"

@@ -87,13 +87,16 @@ def _run(arguments: list[str]) -> int:
         error = _as_error(raised)
     remark(*error_lines(error))
     if "--json" in arguments[: arguments.index("--") if "--" in arguments else None]:
-        print(json.dumps({"ok": False, "dist": None, "components": {}, "errors": [error.as_json()]}))
+        with contextlib.suppress(OSError):  # the error may be that standard output is gone
+            print(json.dumps({"ok": False, "dist": None, "components": {}, "errors": [error.as_json()]}))
     return error.exit_code
 
 
 def main() -> NoReturn:
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    for stream in (sys.stdout, sys.stderr):
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115 - None if it was closed; this one stays open
+        setattr(sys, name, stream)
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     for number in (signal.SIGTERM, signal.SIGHUP):

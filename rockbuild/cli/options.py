@@ -19,6 +19,8 @@ class UserPath(click.Path):
         super().__init__(path_type=Path, **checks)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "":
+            self.fail("the path is empty", param, ctx)
         return super().convert(os.path.expanduser(value), param, ctx)
 
 

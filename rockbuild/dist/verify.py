@@ -20,7 +20,7 @@ class Verdict:
     problems: list[Problem]
     files: int
     smoke: list[str]  # the programs that ran
-    rotten: list[str]  # paths whose stored files were damaged too, and have been removed from the cache
+    altered: list[str]  # paths with other bytes than were built; damaged copies have left the cache
 
     def summary(self) -> str:
         return f"{self.files} paths audited" + (
@@ -62,21 +62,21 @@ def verify_tree(
         for name in each["check"]["smoke"]
         if run_programs and (only is None or component in only)
     }
-    rotten: list[str] = []
     with ThreadPoolExecutor(context.jobs + 1) as pool:
         try:
             running = [pool.submit(smoke.run_program, component, name) for name, component in programs.items()]
             audit = Audit(folder, stack, only)
             problems = list(audit.problems())
-            for path in altered_files(folder, stack, audit.paths if unproven is None else unproven):
+            altered = list(altered_files(folder, stack, audit.paths if unproven is None else unproven))
+            for path in altered:
                 problems.append(Problem(stack["files"][path], f"{path} differs from what was built"))
                 # If the damage came from the cache, the next build must not reuse it.
                 for kind in ("file", "executable"):
-                    rotten += [path] * context.store.evict_if_damaged(Entry(kind, stack["sha256"][path]))
+                    context.store.evict_if_damaged(Entry(kind, stack["sha256"][path]))
             if run_programs and audit.dynamic_files and not problems:
                 running.append(pool.submit(smoke.load_files, audit.dynamic_files))
             problems += [problem for future in running if (problem := future.result())]
         except BaseException:
             context.supervisor.cancel()
             raise
-    return Verdict(problems, len(audit.paths), list(programs), rotten)
+    return Verdict(problems, len(audit.paths), list(programs), altered)

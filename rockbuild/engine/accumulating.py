@@ -12,8 +12,8 @@ _UNDOING = {"overrides": "unset", "from_source": "prebuilt", "system": "no_syste
 def accumulated(
     earlier: Mapping[str, Any], given: Mapping[str, Any], flags: Mapping[str, Any], manifest: str, warn: Warn
 ) -> dict[str, Any]:
-    set_again = {name.casefold() for name in given.get("overrides", {})}
-    kept = {name: value for name, value in earlier.get("overrides", {}).items() if name.casefold() not in set_again}
+    set_again = {_folded(name) for name in given.get("overrides", {})}
+    kept = {name: value for name, value in earlier.get("overrides", {}).items() if _folded(name) not in set_again}
     entries: dict[str, dict[str, Any]] = {
         "overrides": kept | given.get("overrides", {}),
         "from_source": dict.fromkeys([*earlier.get("from_source", ()), *given.get("from_source", ())]),
@@ -30,6 +30,12 @@ def accumulated(
     return entries | {"from_source": tuple(entries["from_source"])}
 
 
+def _folded(text: str) -> str:
+    """Case matters to CMake's variables, and not to components."""
+    component, dot, option = text.partition(".")
+    return component.casefold() + dot + option
+
+
 def _canonical_in(manifest: str) -> Callable[[str], str]:
     """Gives COMPONENT or COMPONENT.OPTION in one spelling."""
     from rockbuild.model.release import load_release
@@ -38,6 +44,6 @@ def _canonical_in(manifest: str) -> Callable[[str], str]:
 
     def canonical(text: str) -> str:
         spelling, dot, option = text.partition(".")
-        return f"{release.lookup(spelling) or spelling}{dot}{option}".casefold()
+        return _folded(f"{release.lookup(spelling) or spelling}{dot}{option}")
 
     return canonical

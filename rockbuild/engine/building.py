@@ -168,8 +168,9 @@ def _update_tree(
                 run_programs=not (quick and was_verified),
                 unproven=written if was_verified else None,
             )
-            if verdict.rotten:
+            if verdict.altered:
                 record.files = {}
+                record.save(settings)
                 raise _DamagedCache
             record.verified = not verdict.problems
             outcome.verified = verdict.summary() if record.verified else None

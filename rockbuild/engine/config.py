@@ -140,7 +140,8 @@ def _remembered(written: Values, given: Values, warn: Warn) -> Values:
     edited = (
         {name for name in PUBLIC_NAMES if _plain(written.get(name)) != seen.get(name)} if "file" in state else set()
     )
-    remembered = {name: value for name, value in state.get("settings", {}).items() if name not in edited}
+    known = set(_REMEMBERED) - edited
+    remembered = {name: value for name, value in state.get("settings", {}).items() if name in known}
     last_manifest = state.get("settings", {}).get("manifest")
     if (bundle := remembered.get("bundle")) and not os.path.exists(bundle) and "bundle" not in given:
         del remembered["bundle"]  # what it held is in the cache by now

@@ -139,6 +139,5 @@ def saved_lock_path(settings: Settings) -> Path:
 
 
 def save_lock(settings: Settings, document: LockDocument) -> None:
-    write_atomically(
-        saved_lock_path(settings), json.dumps(document).encode()
-    )  # unsorted: of two options, the later wins
+    # Unsorted, since of two options the later wins.
+    write_atomically(saved_lock_path(settings), json.dumps(document).encode())

@@ -110,11 +110,13 @@ def recall_outcome(settings: Settings, names: Sequence[str], dependents: bool, l
             return None
         if any(_survey(Watched(**watched), settings)[0] != digest for watched, digest in stamp["surveys"]):
             return None
-    except OSError:
+        notices = [Notice(**notice) for notice in stamp["notices"]]
+        components = {
+            name: ComponentOutcome(**each | {"targets": tuple(each["targets"])}) for name, each in stamp["components"]
+        }
+        outcome = Outcome(settings.dist, components, out_of_date=stamp["out_of_date"], seconds=0.0)
+    except (OSError, KeyError, TypeError, ValueError):
         return None
-    for notice in stamp["notices"]:
-        listener(Notice(**notice))
-    components = {
-        name: ComponentOutcome(**each | {"targets": tuple(each["targets"])}) for name, each in stamp["components"]
-    }
-    return Outcome(settings.dist, components, out_of_date=stamp["out_of_date"], seconds=0.0)
+    for notice in notices:
+        listener(notice)
+    return outcome

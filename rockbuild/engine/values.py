@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ MAX_JOBS = 4096
 def _text(value: Any, folder: Path) -> str:
     if not isinstance(value, str):
         raise ValueError("expected text in quotes")
+    if "\0" in value:
+        raise ValueError("text cannot hold a NUL character")
     return value.strip()
 
 
@@ -63,11 +66,17 @@ def _overrides(value: Any, folder: Path) -> dict[str, str]:
 
         flat: dict[str, str] = {}
         for name, inner in value.items():
-            nested = _overrides(inner, folder) if isinstance(inner, dict) else None
-            flat |= {name: str(cmake_value(inner))} if nested is None else {f"{name}.{k}": v for k, v in nested.items()}
+            if isinstance(inner, dict):
+                flat |= {f"{name}.{key}": each for key, each in _overrides(inner, folder).items()}
+            elif isinstance(inner, list) and re.search(r"(^|[._-])flags$", name):  # words, not a CMake list
+                flat[name] = shlex.join(map(str, inner))
+            else:
+                flat[name] = str(cmake_value(inner))
         return flat
     pairs = [str(item).partition("=") for item in (value if isinstance(value, list | tuple) else [value])]
-    for name, equals, _ in pairs:
+    for name, equals, setting in pairs:
+        if re.search(r"[\udc80-\udcff]", name + setting):
+            raise ValueError("it is not UTF-8, and a lock could not hold it")
         if not equals or "." not in name:
             raise ValueError(f'"{name}" is not of the form COMPONENT.OPTION=VALUE')
     return {name.strip(): setting for name, _, setting in pairs}

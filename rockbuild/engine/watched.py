@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from rockbuild.build.context import Context
 from rockbuild.dist.assemble import record_path
 from rockbuild.engine.config import config_path
+from rockbuild.engine.locks import saved_lock_path
 from rockbuild.engine.unchanged import Watched
 from rockbuild.model.data import DATA, PACKAGE
 from rockbuild.model.lock import LOCK_NAME
@@ -46,5 +47,5 @@ def inputs_of(context: Context, names: Iterable[str]) -> Watched:
 def outputs_of(context: Context, results: Iterable[Result]) -> Watched:
     settings = context.settings
     files = [str(context.store.result_path(result.key)) for result in results]
-    files += [str(record_path(settings)), str(config_path(settings))]
+    files += [str(record_path(settings)), str(config_path(settings)), str(saved_lock_path(settings))]
     return Watched(files, [], [str(settings.dist)])

@@ -3,6 +3,7 @@
 import base64
 import posixpath
 import re
+import shlex
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -29,6 +30,10 @@ class Table(BaseModel):
 
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | dict) else value
+
+
+def _as_words(value: Any) -> Any:
+    return shlex.split(value) if isinstance(value, str) else value
 
 
 def _version(value: Any) -> Any:
@@ -92,7 +97,9 @@ OneOrMany = BeforeValidator(_as_list)
 _ONE_OR_MANY_STRINGS = WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}})
 
 Text = Annotated[str, AfterValidator(_text)]
-Strings = Annotated[tuple[Text, ...], OneOrMany, _ONE_OR_MANY_STRINGS]
+Flags = Annotated[tuple[Text, ...], BeforeValidator(_as_words), _ONE_OR_MANY_STRINGS]
+Patterns = Annotated[tuple[Annotated[Text, AfterValidator(posixpath.normpath)], ...], OneOrMany, _ONE_OR_MANY_STRINGS]
+LinkTarget = Annotated[str, _matching(r"[^\0]+", "the target of a link")]
 Version = Annotated[str, _matching(r"\w[\w.+~:-]*", "a version"), BeforeValidator(_version)]
 Name = Annotated[str, _matching(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,99}", "a name of letters, digits and . _ + -")]
 Names = Annotated[tuple[Name, ...], OneOrMany, _ONE_OR_MANY_STRINGS]

@@ -7,18 +7,20 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, mo
 from rockbuild.model.fields import (
     Commit,
     Content,
+    Flags,
     InnerPath,
     InnerPaths,
+    LinkTarget,
     Location,
     Locations,
     Name,
     Names,
     OneOrMany,
     Options,
+    Patterns,
     Sha1,
     Sha256,
     Size,
-    Strings,
     Table,
     Text,
     Variables,
@@ -46,10 +48,10 @@ class Build(Table):
     install_dir: InnerPath = Field(".", description="The folder of the tree that is its install prefix")
     options: Options = Field({}, description="CMake cache variables")
     environment: Options = Field({}, description="Environment variables of the build")
-    flags: Strings = Field((), description="Compiler flags for host and device code")
-    host_flags: Strings = Field((), description="Compiler flags for host code only")
-    device_flags: Strings = Field((), description="Compiler flags for device code only")
-    link_flags: Strings = Field((), description="Linker flags")
+    flags: Flags = Field((), description="Compiler flags for host and device code")
+    host_flags: Flags = Field((), description="Compiler flags for host code only")
+    device_flags: Flags = Field((), description="Compiler flags for device code only")
+    link_flags: Flags = Field((), description="Linker flags")
     asan: bool = Field(False, description="Build host code with AddressSanitizer")
     memory_per_job: Size = Field("500M", description="Peak of one compile, until one is measured")
     memory_per_link: Size | None = Field(None, description="Peak of one link, until one is measured")
@@ -58,9 +60,9 @@ class Build(Table):
 
 
 class Install(Table):
-    links: dict[InnerPath, Text] = Field({}, description="Symbolic links to add: path = target")
+    links: dict[InnerPath, LinkTarget] = Field({}, description="Symbolic links to add: path = target")
     files: dict[InnerPath, InnerPath] = Field({}, description="Files to add from toolchain/: path = file")
-    remove: Strings = Field((), description="Patterns of installed paths to leave out")
+    remove: Patterns = Field((), description="Patterns of installed paths to leave out")
 
 
 class Gpu(Table):
@@ -127,7 +129,7 @@ class Source(Table):
     path: Location | None = Field(None, description="A local folder, relative to this file")
     packages: Names = Field((), description="Binary packages of the build-root lock, unpacked together")
     subdir: InnerPath = Field(".", description="Take only this folder")
-    exclude: Strings = Field((), description="Patterns of paths to leave out, before layout applies")
+    exclude: Patterns = Field((), description="Patterns of paths to leave out, before layout applies")
     layout: dict[InnerPath, InnerPath] = Field({}, description="Take only these paths, each to a new place")
     into: InnerPath = Field(".", description="The folder of the source tree that receives it")
 

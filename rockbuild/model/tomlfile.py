@@ -5,6 +5,7 @@ import codecs
 import os
 import re
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,12 @@ from rockbuild.model.errors import UsageError
 
 MAX_BYTES = 4 << 20
 MAX_NESTING = 32
+
+_ONE_LINE_STRING = r""" "(?:[^"\\\n]|\\.)*" | '[^'\n]*' """
+_LONG_STRING = r""" "{3}(?:\\.|[^\\])*?"{3,5} | '{3}.*?'{3,5} """
+_TOKEN = re.compile(rf"{_LONG_STRING} | {_ONE_LINE_STRING} | \#[^\n]* | [][{{}}\n]", re.X | re.S)
+_KEY_PART = rf"(?: [\w-]+ | {_ONE_LINE_STRING} ) [ \t]* \. [ \t]*"
+_LONG_KEY = re.compile(rf"(?: ^ | [{{,] ) [ \t\[]* (?:{_KEY_PART}){{{MAX_NESTING}}}", re.X | re.M)
 
 KeyPath = tuple[str | int, ...]
 
@@ -38,22 +45,25 @@ class TomlFile:
     def _line(self, keys: KeyPath) -> int:
         # No TOML library reports positions, so find the shortest start of the file that defines the value.
         lines = self.text.split("\n")
-
-        def statement_end(count: int) -> tuple[int, dict[str, Any]]:
-            for end in range(count, len(lines)):
-                try:
-                    return end, tomllib.loads("\n".join(lines[:end]))
-                except tomllib.TOMLDecodeError:
-                    continue
-            return len(lines), self.data
+        ends = [0, *_statement_ends(self.text)]
 
         def defines(count: int) -> bool:
-            return _lookup(statement_end(count)[1], keys) is not None
+            return _lookup(tomllib.loads("\n".join(lines[:count])), keys) is not None
 
-        first = bisect.bisect_left(range(len(lines) + 1), True, key=defines)
+        at = bisect.bisect_left(ends, True, key=defines)
         needle = keys[-1] if isinstance(keys[-1], str) else f'"{_lookup(self.data, keys)}"'
-        statement = range(first, statement_end(first)[0] + 1)
-        return next((number for number in statement if needle in lines[number - 1]), first)
+        statement = range(ends[at - 1] + 1, ends[at] + 1)
+        return next((number for number in statement if needle in lines[number - 1]), statement[0])
+
+
+def _statement_ends(text: str) -> Iterator[int]:
+    """The numbers of the lines of valid TOML that end outside every string and bracket."""
+    depth, line = 0, 1
+    for token in _TOKEN.findall(text + "\n"):
+        depth += (token in ("[", "{")) - (token in ("]", "}"))
+        if token == "\n" and not depth:
+            yield line
+        line += token.count("\n")
 
 
 def _lookup(value: Any, keys: KeyPath) -> Any:
@@ -77,7 +87,7 @@ def read_toml(path: Path) -> TomlFile:
     name = display_path(path)
     text = _read_text(path, name)
     too_deep = UsageError("too-deep", f"values nest more than {MAX_NESTING} deep", where=name, hint="flatten them")
-    if re.search(rf"(?m)^[ \t\[]*(?:[\w-]+\.){{{MAX_NESTING}}}", text):
+    if _LONG_KEY.search(text):
         raise too_deep
     try:
         data = tomllib.loads(text)

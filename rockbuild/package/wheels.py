@@ -38,6 +38,9 @@ def wheel_version(product: Product) -> str:
 def write_wheel(context: Context, product: Product, output: Path) -> list[Path]:
     module, version = re.sub(r"[.-]", "_", product.choices.name) + "_sdk", wheel_version(product)
     information, tag = f"{module}-{version}.dist-info", f"py3-none-{_platform(product)}"
+    if odd := [path for path in product.tree if re.search(r"[\udc80-\udcff]", path)]:
+        message = f"a wheel's file names must be UTF-8, and {min(odd)} is not"
+        raise UsageError("bad-path", message, hint="leave it out with `remove` in the recipe's [install] table")
     programs = _programs(product)
     # An empty folder, which a wheel cannot hold either, is a link without a target.
     links = {path: entry.content for path, entry in sorted(product.tree.items()) if not entry.is_file}

@@ -1,7 +1,6 @@
 """Applying --set COMPONENT.OPTION=VALUE to recipes."""
 
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -39,7 +38,7 @@ def _change(build: dict[str, Any], setting: str, option: str, value: str) -> dic
         if key not in _SETTABLE:
             hint = suggest(key, _SETTABLE, f"these can be set: {', '.join(_SETTABLE)}")
             raise UsageError("unknown-key", f'--set {setting}: unknown key "{key}"', hint=hint)
-        return {key: shlex.split(value) if key.endswith("flags") else value}
+        return {key: value}
     if not re.fullmatch(OPTION_NAME, option):
         message = f'--set {setting}: "{option}" is not a CMake variable name'
         raise UsageError("bad-value", message, hint="write it as --set COMPONENT.OPTION=VALUE")

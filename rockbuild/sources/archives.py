@@ -10,7 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.units import GIB
@@ -28,7 +28,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh": bz2.open,
     b"\x28\xb5\x2f\xfd": zstd.open,
 }
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, zstd.ZstdError, gzip.BadGzipFile, EOFError)
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, zstd.ZstdError, EOFError)
 
 
 class _Member(NamedTuple):
@@ -38,6 +38,17 @@ class _Member(NamedTuple):
     size: int = 0
     executable: bool = False
     stream: IO[bytes] | None = None
+
+
+class _StrictInfo(tarfile.TarInfo):
+    """tarfile takes a cut or damaged header for the end of the archive."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(archive)
+        except (tarfile.InvalidHeaderError, tarfile.TruncatedHeaderError) as error:  # type: ignore[attr-defined]
+            raise tarfile.ReadError(error) from None
 
 
 def is_deb(path: Path) -> bool:
@@ -58,7 +69,9 @@ def unpack(store: Store, path: Path, name: str, check_cancelled: Callable[[], No
                     raise RockbuildError("too-large", message, hint="check that this is the archive you meant")
                 if inner := _clean(member.path):
                     tree[inner] = _entry(store, member, tree, name)
-    except (*_DAMAGE, ValueError, NotImplementedError) as error:
+    except (*_DAMAGE, ValueError, NotImplementedError, OSError) as error:
+        if isinstance(error, OSError) and error.errno:  # gzip and bzip2 report damage without one
+            raise
         hint = "rockbuild reads tar (plain, gzip, xz, bzip2, zstd), zip and deb"
         raise RockbuildError("bad-archive", f"cannot unpack {name}: {error}", hint=hint) from None
     return normalised(tree, name)
@@ -96,7 +109,7 @@ def _members(raw: io.BufferedReader) -> Iterator[_Member]:
 def _tar_members(raw: io.BufferedReader) -> Iterator[_Member]:
     start = raw.peek(8)
     stream = next((decompress(raw) for magic, decompress in _DECOMPRESSORS.items() if start.startswith(magic)), raw)
-    with tarfile.open(fileobj=stream, mode="r:", encoding="utf-8") as archive:
+    with tarfile.open(fileobj=stream, mode="r:", encoding="utf-8", tarinfo=_StrictInfo) as archive:
         while info := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]  # tarfile would keep every header in memory
             if info.isfile():
@@ -116,6 +129,8 @@ def _zip_members(raw: IO[bytes]) -> Iterator[_Member]:
             mode = info.external_attr >> 16
             if info.flag_bits & 1:
                 raise ValueError("it is encrypted")
+            if info.filename.startswith("__MACOSX/"):  # what Finder adds beside the top folder
+                continue
             if info.is_dir():
                 yield _Member(info.filename, FOLDER)
                 continue

@@ -10,6 +10,7 @@ from rockbuild.model.digests import canonical_json, digest_bytes
 from rockbuild.model.errors import RockbuildError
 
 TREE_FORMAT = 1
+MAX_DEPTH = 200
 _MAX_LINK_HOPS = 40
 
 
@@ -53,6 +54,9 @@ def normalised(tree: Tree, origin: str) -> Tree:
     for path in tree:
         if "\0" in path or not {"", ".", ".."}.isdisjoint(path.split("/")):
             raise RockbuildError("unsafe-path", f'{origin} holds the unsafe path "{path}"', hint=hint)
+        if path.count("/") >= MAX_DEPTH:
+            message = f'{origin} nests folders over {MAX_DEPTH} deep, in "{path[:60]}..."'
+            raise RockbuildError("too-large", message, hint="check where this came from")
     folders = folders_of(tree)
     for path in folders & tree.keys():
         if tree[path] != FOLDER:

@@ -14,6 +14,8 @@ def command(invocation: Invocation, words: tuple[str, ...]) -> None:
     """Run a command with the tree on its paths."""
     from rockbuild.dist.environment import tree_variables
 
+    if not words[0]:
+        raise click.UsageError("the command is empty")
     environment = os.environ | tree_variables(invocation.settings.dist, os.environ)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
     try:
