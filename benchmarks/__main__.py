@@ -28,7 +28,7 @@ CASES = {
     case.__name__.replace("_", "-"): case
     for case in (
         *(real.nothing_changed, real.new_folder, real.cold_core, real.third_target),
-        *(synthetic.plan_scaling, synthetic.file_scaling, synthetic.hungry_jobs, own_memory),
+        *(synthetic.plan_scaling, synthetic.file_scaling, synthetic.hungry_jobs, synthetic.interruption, own_memory),
     )
 }
 

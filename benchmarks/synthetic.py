@@ -2,9 +2,14 @@
 
 import os
 import random
+import signal
+import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
+
+import psutil
 
 from benchmarks import superbuild
 from benchmarks.bench import Bench, Figure, Word, median_seconds, timed
@@ -87,3 +92,25 @@ def hungry_jobs(bench: Bench) -> Iterator[Figure]:
     theirs = timed(["sh", "-c", script], folder, watch_every=0.05, children=True)
     work = f"Peak memory of hungry jobs at `-j16 --memory {_CAP // GIB}G`"
     yield Figure(work, format_size(ours.children_memory), f"the superbuild: {format_size(theirs.children_memory)}")
+
+
+def interruption(bench: Bench) -> Iterator[Figure]:
+    """Ctrl-C while jobs run in the sandbox."""
+    options = _stack(bench.folder / "interrupted", {"a": [], "b": []})
+    with subprocess.Popen(bench.command("build", *options), stderr=subprocess.DEVNULL) as build:
+        family: list[psutil.Process] = []
+        while build.poll() is None and not any(_is_job(each) for each in family):
+            time.sleep(0.1)
+            family = psutil.Process(build.pid).children(recursive=True)
+        started = time.perf_counter()
+        build.send_signal(signal.SIGINT)
+    seconds = time.perf_counter() - started
+    left = sum(map(_is_job, family))
+    yield Figure("From Ctrl-C to the exit", f"{seconds:.2f} s", f"exit code {build.returncode}, {left} jobs left")
+
+
+def _is_job(process: psutil.Process) -> bool:
+    try:
+        return "ballast" in "".join(process.cmdline())
+    except psutil.NoSuchProcess:
+        return False

@@ -8,6 +8,9 @@ from rockbuild.store.store import Store
 
 _MARGIN = 1.1
 _SMALLEST_JOB = 32 * MIB
+# Times stand for a component only if it was built nearly afresh. One that compiles each file twice hits half the time.
+_MOST_REUSED = 0.1
+_MOST_REUSED_AT_FIRST = 0.5
 
 
 @dataclass
@@ -28,10 +31,10 @@ class Usage:
     pieces: dict[str, list[str]] = field(default_factory=dict)  # entries of the device-code cache, by target
 
     @property
-    def is_cold(self) -> bool:
-        """Whether nearly all the work was done afresh, so that the figures stand for the component."""
+    def reused(self) -> float:
+        """The share of the work that was not done afresh, at most."""
         hits = sum(count for name, count in self.cache.items() if name.startswith("hit"))
-        return not self.resumed and hits * 10 <= sum(self.cache.values())
+        return 1.0 if self.resumed else hits / max(1, sum(self.cache.values()))
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class History:
         now = Experience(
             usage.cpu_seconds, usage.serial_seconds, len(step.targets), usage.job_memory, usage.link_memory
         )
-        if not usage.is_cold:
+        if usage.reused > (_MOST_REUSED if earlier else _MOST_REUSED_AT_FIRST):
             if earlier is None:
                 return
             peaks = max(earlier.job_memory, now.job_memory), max(earlier.link_memory, now.link_memory)

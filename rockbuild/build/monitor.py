@@ -2,10 +2,8 @@
 
 import contextlib
 import re
-import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import psutil
@@ -14,6 +12,7 @@ from rockbuild.build.jobs import JobPool
 from rockbuild.build.machine import Machine
 from rockbuild.model.processes import Supervisor
 from rockbuild.model.reaper import session_members
+from rockbuild.model.ticking import every
 
 _INTERVAL_SECONDS = 0.5
 _HEADROOM = 0.9  # of what is available; the rest is for the system and for misjudged jobs
@@ -48,22 +47,9 @@ class Monitor:
         """The memory that all jobs together may use, as of the last look."""
         return self._budget
 
-    @contextlib.contextmanager
-    def watching(self, pool: JobPool) -> Iterator[None]:
-        done = threading.Event()
-
-        def watch() -> None:
-            psutil.cpu_percent()
-            while not done.wait(_INTERVAL_SECONDS):
-                self._sample(pool)
-
-        thread = threading.Thread(target=watch, daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            done.set()
-            thread.join()
+    def watching(self, pool: JobPool) -> contextlib.AbstractContextManager[None]:
+        # psutil measures from the previous call in the same thread.
+        return every(_INTERVAL_SECONDS, lambda: self._sample(pool), first=psutil.cpu_percent)
 
     def _measure_budget(self, ours: int) -> int:
         budget = int((self._machine.available_memory() + ours) * _HEADROOM)

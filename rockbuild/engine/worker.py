@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import threading
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -29,6 +27,7 @@ from rockbuild.engine.sharing import pull_pieces
 from rockbuild.model.errors import Cancelled, RockbuildError
 from rockbuild.model.events import Event, Listener, Notice, Phase, Progress
 from rockbuild.model.settings import Settings
+from rockbuild.model.ticking import every
 from rockbuild.model.units import format_size
 from rockbuild.model.zstd import zstd
 from rockbuild.plan.changes import changes
@@ -185,30 +184,22 @@ def _require_same_key(context: Context, order: Order) -> None:
         raise RockbuildError("cluster", f"a worker would build {step.name} differently", hint=hint, details=details)
 
 
-@contextlib.contextmanager
-def _reporting(context: Context, order: Order, worker: Any, news: _News) -> Iterator[None]:
+def _reporting(context: Context, order: Order, worker: Any, news: _News) -> contextlib.AbstractContextManager[None]:
     """Sends the client news, and ends the build once no client wants it: Dask cannot interrupt a running task."""
-    name, done = order.document["component"], threading.Event()
+    name, sent = order.document["component"], 0
     task, log = worker.state.tasks[worker.get_current_task()], log_path(context.settings, name)
 
     def report() -> None:
-        sent = 0
-        while not done.wait(_NEWS_SECONDS):
-            if task.state == "cancelled" or worker.status.name.startswith("clos"):
-                context.supervisor.cancel()
-            text = b""
-            with contextlib.suppress(FileNotFoundError), log.open("rb") as stream:
-                stream.seek(sent)
-                text = stream.read(_LOG_PER_NEWS)
-            sent += len(text)
-            phases, news.phases, progress, news.progress = news.phases, [], news.progress, None
-            if text or phases or progress:
-                worker.log_event(order.topic, {"component": name, "log": text, "phases": phases, "progress": progress})
+        nonlocal sent
+        if task.state == "cancelled" or worker.status.name.startswith("clos"):
+            context.supervisor.cancel()
+        text = b""
+        with contextlib.suppress(FileNotFoundError), log.open("rb") as stream:
+            stream.seek(sent)
+            text = stream.read(_LOG_PER_NEWS)
+        sent += len(text)
+        phases, news.phases, progress, news.progress = news.phases, [], news.progress, None
+        if text or phases or progress:
+            worker.log_event(order.topic, {"component": name, "log": text, "phases": phases, "progress": progress})
 
-    thread = threading.Thread(target=report, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+    return every(_NEWS_SECONDS, report)

@@ -14,6 +14,7 @@ from rockbuild.model.errors import RockbuildError
 from rockbuild.model.events import Listener, Transfer
 from rockbuild.model.processes import Supervisor
 from rockbuild.model.settings import Settings
+from rockbuild.model.ticking import every
 from rockbuild.sources import http
 from rockbuild.sources.apt import Apt, apt_is_usable
 from rockbuild.sources.origins import RemoteFile
@@ -21,6 +22,7 @@ from rockbuild.store.shared import SharedCache
 from rockbuild.store.store import Store
 
 _CONNECTIONS = 6
+_WATCH_SECONDS = 0.3
 
 Attempts = dict[RemoteFile, list[str]]  # the files still missing, with what was tried for each
 
@@ -163,23 +165,18 @@ class Downloader:
     @contextlib.contextmanager
     def _progress_of(self, folder: Path, label: str, total: int | None) -> Iterator[None]:
         """apt reports to a terminal only, so watch its folder grow."""
-        done = threading.Event()
 
         def size() -> int:
             return sum(path.stat().st_size for path in folder.iterdir())
 
-        def watch() -> None:
-            while not done.wait(0.3):
-                with contextlib.suppress(FileNotFoundError):
-                    self._listener(Transfer(label, size(), total))
+        def report() -> None:
+            with contextlib.suppress(FileNotFoundError):
+                self._listener(Transfer(label, size(), total))
 
-        watcher = threading.Thread(target=watch, daemon=True)
-        watcher.start()
         try:
-            yield
+            with every(_WATCH_SECONDS, report):
+                yield
         finally:
-            done.set()
-            watcher.join()
             self._listener(Transfer(label, size(), total, finished=True))
 
     def _failure(self, missing: Attempts) -> RockbuildError:
