@@ -26,7 +26,8 @@ def test_develop_builds_incrementally_and_never_touches_the_checkout(stack):
     before = snapshot(checkout)
     stack.build("one")
     log = stack.run("log", "one").out
-    assert stack.tool("one") == "2" and "library.c.o" in log and "main.c.o" not in log and "cmake -G" not in log
+    assert stack.tool("one") == "2" and "library.c.o" in log and "main.c.o" not in log
+    assert "cmake -G" not in log and "Re-running CMake" not in log
     assert snapshot(checkout) == before and stack_json(stack)["one"]["develop"] == str(checkout)
 
     symbols = subprocess.run(

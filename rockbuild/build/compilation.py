@@ -27,6 +27,7 @@ from rockbuild.plan.keys import Document
 from rockbuild.plan.steps import Step, root_packages
 from rockbuild.store.files import empty_folder
 from rockbuild.store.folders import scan
+from rockbuild.store.store import SEALED_NS
 from rockbuild.store.tree import FOLDER, Tree, subtree
 
 _KILLED_CODES = (-9, 137)
@@ -80,7 +81,8 @@ class Compilation:
             readable={"prefix": workspace.prefix},
             gpu=gpu,
         )
-        shutil.copyfile(PROVIDER, room.folders["tools"] / "provider.cmake")
+        provider = shutil.copyfile(PROVIDER, room.folders["tools"] / "provider.cmake")
+        os.utime(provider, ns=(SEALED_NS, SEALED_NS))  # with a new time, ninja would run CMake again
         copy_python_packages(step, room.folders["tools"] / "python")
         components = context.project.release.components
         others = () if context.settings.against else components.keys() - {step.name, *step.mounts}
