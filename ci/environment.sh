@@ -49,7 +49,7 @@ prepare_environment() {
         for link in "$venv"/bin/python*; do [ ! -L "$link" ] || rm "$link"; done
         "$python" -m venv "$venv" >&2
     } || fail "cannot create $venv" "set ROCKBUILD_VENV to a folder that you can write to"
-    output=$(cd "$checkout" && "$venv/bin/python" -m pip install -q --disable-pip-version-check -e ".$1" 2>&1) || {
+    output=$(cd "$checkout" && "$venv/bin/python" -m pip install -q --no-compile --disable-pip-version-check -e ".$1" 2>&1) || {
         printf '%s\n' "$output" >&2
         fail "pip could not install rockbuild's dependencies" "check the network and pip's index, then run this again"
     }

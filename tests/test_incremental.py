@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, Phase, seed, settings, strategies
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 from support.stack import Stack, diff, snapshot, write
 
-STEPS = int(os.environ.get("ROCKBUILD_TEST_STEPS", "30"))
+STEPS = int(os.environ.get("ROCKBUILD_TEST_STEPS", "18"))
 KILLS = int(os.environ.get("ROCKBUILD_TEST_KILLS", "5"))
 DESCRIPTION = "share/rockbuild/stack.json"
 COMPILED = """

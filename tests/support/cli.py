@@ -1,7 +1,8 @@
 """Running rockbuild's command line in a process of its own."""
 
+import functools
 import json
-import multiprocessing
+import multiprocessing.forkserver
 import os
 import signal
 import sys
@@ -9,10 +10,18 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 # Forking from a server that has the engine imported saves half a second a call. test_startup.py uses the real script.
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(["rockbuild.cli.main", "rockbuild.engine.building", "git", "cmake", "ninja", __name__])
+_forks.set_forkserver_preload(["support.preload"])
+
+
+@functools.cache
+def _start_fork_server():
+    """It does not inherit sys.path."""
+    with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[1])):
+        multiprocessing.forkserver.ensure_running()
 
 
 @dataclass
@@ -59,6 +68,7 @@ def _child(arguments, cwd, environment, umask, outputs):
 
 class Started:
     def __init__(self, arguments, cwd, environment, umask=0o022):
+        _start_fork_server()
         self._outputs = tempfile.TemporaryDirectory()
         for name in ("out", "err"):
             Path(self._outputs.name, name).touch()

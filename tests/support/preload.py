@@ -1,0 +1,10 @@
+"""Imported by the server that each run of rockbuild is forked from, so that none pays for imports and schemas."""
+
+import importlib
+
+from rockbuild.model.settings import Settings
+from rockbuild.plan.plan import load_project
+
+for module in ("git", "cmake", "ninja", "tomlkit", "support.cli", "rockbuild.cli.main", "rockbuild.engine.nightly"):
+    importlib.import_module(module)
+load_project(Settings())
