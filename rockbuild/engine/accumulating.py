@@ -19,9 +19,9 @@ def accumulated(
         "from_source": dict.fromkeys([*earlier.get("from_source", ()), *given.get("from_source", ())]),
         "system": earlier.get("system", {}) | given.get("system", {}),
     }
-    for setting, flag in _UNDOING.items():
-        for undone in flags.get(flag, ()):
-            canonical = _canonical_in(manifest)
+    if undoings := [(setting, flag, each) for setting, flag in _UNDOING.items() for each in flags.get(flag, ())]:
+        canonical = _canonical_in(manifest)
+        for setting, flag, undone in undoings:
             matches = [name for name in entries[setting] if canonical(name) == canonical(undone)]
             if not matches and entries[setting]:  # no error, so that a command can be repeated
                 warn(f"--{flag.replace('_', '-')} {undone} matches none of: {', '.join(entries[setting])}")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-from rockbuild.model.digests import digest_bytes
+from rockbuild.model.digests import digest_bytes, is_digest
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.units import GIB
 from rockbuild.model.zstd import zstd
@@ -88,5 +88,5 @@ def _checked(listing: bytes) -> Tree:
 
 def _is_sound(entry: Entry) -> bool:
     if entry.is_file:
-        return bool(re.fullmatch(r"[0-9a-f]{64}", entry.content)) and type(entry.size) is int and entry.size >= 0
+        return is_digest(entry.content) and type(entry.size) is int and entry.size >= 0
     return entry == FOLDER or (entry.kind == "link" and bool(re.fullmatch(r"[^\0]+", entry.content)))

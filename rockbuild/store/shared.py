@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import re
 import shutil
 import threading
 from collections.abc import Callable
@@ -16,7 +15,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rockbuild.model.digests import canonical_json, digest_file, digest_json
+from rockbuild.model.digests import canonical_json, digest_file, digest_json, is_digest
 from rockbuild.model.errors import UsageError
 from rockbuild.model.events import Listener, Notice, Transfer
 from rockbuild.model.extras import require_extra
@@ -115,7 +114,7 @@ class SharedCache:
             envelope = json.loads(data)
             record = dict(envelope["record"])
             message = canonical_json([name, record])
-            if envelope["digest"] == digest_json([name, record]) and re.fullmatch(r"[0-9a-f]{64}", record["tree"]):
+            if envelope["digest"] == digest_json([name, record]) and is_digest(record["tree"]):
                 return record, message, envelope["signature"]
         except (ValueError, KeyError, TypeError, RecursionError):
             pass
