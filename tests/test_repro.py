@@ -21,14 +21,15 @@ def test_a_sound_stack_is_built_twice_even_if_cached(stack):
     assert (named.err.count("top: built"), named.err.count("base: built")) == (2, 0)
 
 
-def test_each_differing_file_is_named_and_no_such_result_is_cached(stack):
+def test_each_differing_file_is_named_and_only_sound_results_are_cached(stack):
     stack.add("leaky", LEAKY)
+    stack.add("sound", "install(FILES data.txt DESTINATION share/sound)")
     write(stack.root / "bin/diffoscope", '#!/bin/sh\ndiff "$3" "$4" > "$2"\n').chmod(0o755)
     ran = stack.run("repro", "--json", code=1, env={"PATH": f"{stack.root}/bin:{stack.environment['PATH']}"})
     assert [each["path"] for each in ran.json["differences"]] == ["share/leaky/folder.txt", "share/leaky/noise.txt"]
     assert "share/leaky/noise.txt" in ran.err
     assert "and-deeper" in (stack.root / ran.json["differences"][0]["folder"] / "diffoscope.txt").read_text()
-    assert stack.plan().statuses == {"leaky": "pending"}
+    assert stack.plan().statuses == {"leaky": "pending", "sound": "cached"}
 
 
 def test_a_cached_result_that_differs_from_fresh_builds_is_reported(stack):

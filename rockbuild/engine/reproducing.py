@@ -56,7 +56,7 @@ class Comparison:
 
 
 class _Forgetful(Store):
-    """Has no result for the components under test, and keeps every new result to itself."""
+    """Has no result for the components under test, and records none for them."""
 
     def __init__(self, cache_dir: Path, under_test: Collection[str]) -> None:
         super().__init__(cache_dir)
@@ -103,7 +103,10 @@ def reproduce(settings: Settings, names: Sequence[str], listener: Listener) -> C
             first, second = (run.results[name] for run in runs)
             comparison.files[name] = len(context.store.tree(first.tree))
             # A result from an earlier, ordinary build shows whether the compiler caches changed anything.
-            for label, other in (("second", second), ("cached", context.store.result(first.key))):
+            cached = context.store.result(first.key)
+            if cached is None and first.tree == second.tree:
+                context.store.record(first)
+            for label, other in (("second", second), ("cached", cached)):
                 if other and other.tree != first.tree and (label == "second" or second.tree == first.tree):
                     _note_differences(context, comparison, name, {"first": first, label: other}, folder / "differences")
     return comparison
