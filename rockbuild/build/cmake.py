@@ -42,7 +42,7 @@ def configure_command(step: Step, room: Room, *, launcher: list[str], links: int
     for variable, flags in _flags(step, room).items():
         ours[variable] = " ".join([*(shlex.quote(fill(flag, step, room)) for flag in flags), options.pop(variable, "")])
     definitions = [f"-D{name}={_verbatim(value)}" for name, value in (ours | options).items()]
-    return ["cmake", "-G", "Ninja", "--no-warn-unused-cli", "-S", project, "-B", room.path("build"), *definitions]
+    return ["cmake", "-G", "Ninja", "-S", project, "-B", room.path("build"), *definitions]
 
 
 def _library_folders(step: Step, room: Room) -> list[str]:
