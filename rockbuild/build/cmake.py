@@ -23,7 +23,7 @@ def fill(value: str, step: Step, room: Room) -> str:
     return re.sub(r"(?<!\$)\{([a-z-]+)\}", lambda match: known.get(match[1], match[0]), value)
 
 
-def configure_command(step: Step, room: Room, *, launcher: list[str], links: int) -> list[str]:
+def configure_command(step: Step, room: Room, *, launcher: list[str], links: int, jobs: int = 1) -> list[str]:
     build = step.build
     project = posixpath.normpath(f"{room.path('source')}/{build.project_dir}")
     options = {name: fill(value, step, room) for name, value in step.options.items()}
@@ -34,6 +34,8 @@ def configure_command(step: Step, room: Room, *, launcher: list[str], links: int
         "CMAKE_JOB_POOL_LINK": "rockbuild_link",
         **{f"CMAKE_{language}_COMPILER_LAUNCHER": ";".join(launcher) for language in LANGUAGES},
     }
+    if build.jobs_variable:
+        ours[build.jobs_variable] = str(jobs)
     if not room.sandboxed:
         if PREFIX not in options["CMAKE_PREFIX_PATH"].split(";"):  # as --system may ask
             ours["CMAKE_IGNORE_PREFIX_PATH"] = PREFIX
@@ -43,6 +45,12 @@ def configure_command(step: Step, room: Room, *, launcher: list[str], links: int
         ours[variable] = " ".join([*(shlex.quote(fill(flag, step, room)) for flag in flags), options.pop(variable, "")])
     definitions = [f"-D{name}={_verbatim(value)}" for name, value in (ours | options).items()]
     return ["cmake", "-G", "Ninja", "-S", project, "-B", room.path("build"), *definitions]
+
+
+def unused_variables(output: str) -> set[str]:
+    """Those that a first run of CMake says the project never read."""
+    listing = re.search(r"Manually-specified variables were not used by the project:\n\n((?: {4}.*\n)+)", output)
+    return set(listing[1].split()) if listing else set()
 
 
 def _library_folders(step: Step, room: Room) -> list[str]:

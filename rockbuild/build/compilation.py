@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -25,6 +26,7 @@ from rockbuild.model.processes import Exit
 from rockbuild.model.toolchains import tree_homes
 from rockbuild.plan.keys import Document
 from rockbuild.plan.steps import Step, root_packages
+from rockbuild.sources.lfs import is_lfs_pointer
 from rockbuild.store.files import empty_folder
 from rockbuild.store.folders import scan
 from rockbuild.store.store import SEALED_NS
@@ -58,7 +60,10 @@ class Compilation:
         self._step = step = inputs.step
         self._usage = usage
         self._log = log
+        self._key = digest_json(inputs.document)
+        self._source = inputs.source
         self._mounted = inputs.mounted
+        self._links = 1
         self._dependencies: Mapping[str, str] = inputs.document["dependencies"]
         self.workspace = Workspace(context.store, step, folder or context.settings.work_folders(step.name)[0])
         usage.resumed = self.workspace.prepare(
@@ -103,21 +108,30 @@ class Compilation:
 
     def configure(self, lease: Lease, links: int) -> None:
         state = self.workspace.state
+        self._links = links
+        command = partial(cmake.configure_command, self._step, self.room, launcher=self._launcher, jobs=lease.width)
         # The number of parallel links is left out: it changes no file, so it is no reason to configure again.
-        digest = digest_json(cmake.configure_command(self._step, self.room, launcher=self._launcher, links=1))
+        digest = digest_json(command(links=1))
         if state.configured != digest:
             self._enter("configure")
             project = self.workspace.source / self._step.build.project_dir
             if not (project / "CMakeLists.txt").exists():
                 hint = "set subdir in its source or project-dir in its recipe to the folder that has one"
                 raise RockbuildError("bad-source", f"the source of {self._step.name} has no CMakeLists.txt", hint=hint)
-            command = cmake.configure_command(self._step, self.room, launcher=self._launcher, links=links)
-            self._require("configure", command, lease)
+            output = self._require("configure", command(links=links), lease)
+            if not state.configured:  # a later run skips checks, and so seems not to use their variables
+                self._note_unused(cmake.unused_variables(output))
             state.configured = digest
             self.workspace.save()
         if self._step.checkout:
             self.export_compile_commands()
         self._enable_ccache()
+
+    def _note_unused(self, variables: set[str]) -> None:
+        if unused := sorted(variables & self._step.declared_options):
+            self._context.history.note_unused_options(self._key, unused)
+            hint = "check the spelling; an option of another version may be gone"
+            self._context.listener(Notice(f"{self._step.name} does not use {', '.join(unused)}", hint, warning=True))
 
     def _enable_ccache(self) -> None:
         state = self.workspace.state
@@ -154,6 +168,8 @@ class Compilation:
             lease.width, retried = max(1, min(width, lease.width) // 2), True
             message = f"a job of {self._step.name} was killed, most likely for lack of memory"
             self._context.listener(Notice(f"{message}; retrying with at most {lease.width} at a time", warning=True))
+            if self._step.build.jobs_variable:
+                self.configure(lease, self._links)
         self._usage.serial_seconds -= time.monotonic() - started
         self._usage.cache = compiler_caches.cache_statistics(self.room)
         self._usage.pieces = compiler_caches.pieces_used(self.room)
@@ -195,14 +211,22 @@ class Compilation:
         self._usage.phases.append((phase, time.time()))
         self._context.listener(Phase(self._step.name, phase))
 
-    def _require(self, phase: str, command: list[str], lease: Lease, **environment: str) -> None:
+    def _require(self, phase: str, command: list[str], lease: Lease, **environment: str) -> str:
+        """The last lines of its output."""
         result, diagnosis = self._run(command, lease, **environment)
         if result.code:
             raise self._failure(phase, diagnosis)
+        return diagnosis.ending()
 
     def _failure(self, phase: str, diagnosis: Diagnosis) -> RockbuildError:
         release = self._context.project.release
-        return diagnosis.explain(self._step.name, phase, release, sandboxed=self.room.sandboxed)
+        error = diagnosis.explain(self._step.name, phase, release, sandboxed=self.room.sandboxed)
+        said = diagnosis.ending()
+        for path, entry in self._source.items():
+            if os.path.basename(path) in said and is_lfs_pointer(entry, Path(self._context.store.path_of(entry))):
+                error.hint = f"{path} is only a Git LFS pointer; pin the file itself as one more source, or exclude it"
+                break
+        return error
 
     def shown(self, text: str) -> str:
         """Output with its paths leading to files that the user can open, a developer's own first."""

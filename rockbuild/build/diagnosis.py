@@ -7,6 +7,7 @@ from rockbuild.model.errors import RockbuildError
 from rockbuild.model.release import Release, fold
 
 _CONTEXT_LINES = 12
+_ENDING_LINES = 500
 _ERROR = re.compile(
     r"^CMake Error|(^|[\s:])(fatal )?error: |undefined reference to|^Traceback \(most|: (command )?not found$"
     r"|No space left on device|ld(\.\w+)?: cannot find"
@@ -38,7 +39,7 @@ class Diagnosis:
         self._excerpt: list[str] = []
         self._open = False
         self._failed_job: list[str] = []
-        self._tail: deque[str] = deque(maxlen=_CONTEXT_LINES)
+        self._ending: deque[str] = deque(maxlen=_ENDING_LINES)
 
     def feed(self, line: str) -> None:
         line = _ESCAPES.sub("", line).rstrip()
@@ -48,7 +49,7 @@ class Diagnosis:
         self.killed |= _KILLED.search(line) is not None
         self._network |= _NETWORK.search(line) is not None
         shown = line if len(line) <= 400 else line[:400] + " ..."
-        self._tail.append(shown)
+        self._ending.append(shown)
         if line.startswith("FAILED: ") and not self._failed_job:
             self._excerpt, self._open = [], False  # whatever said "error" before this did not stop the build
             self._failed_job = [shown]
@@ -58,7 +59,11 @@ class Diagnosis:
             self._excerpt.append(shown)
 
     def excerpt(self) -> list[str]:
-        return self._excerpt or [line for line in self._tail if line]
+        return self._excerpt or [line for line in list(self._ending)[-_CONTEXT_LINES:] if line]
+
+    def ending(self) -> str:
+        """The last of the output, without the lines that only tell progress."""
+        return "".join(f"{line}\n" for line in self._ending)
 
     def explain(self, component: str, phase: str, release: Release, *, sandboxed: bool) -> RockbuildError:
         details = self.excerpt()

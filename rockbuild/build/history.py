@@ -74,6 +74,17 @@ class History:
             now = Experience(earlier.cpu_seconds, earlier.serial_seconds, earlier.targets, *peaks)
         self._store.remember("history", self._subject(step), asdict(now))
 
+    def measured(self, step: Step) -> Experience | None:
+        """The last cold build, if it was for as many targets."""
+        known = self._recall(step)
+        return known if known and known.targets == len(step.targets) else None
+
+    def note_unused_options(self, key: str, names: list[str]) -> None:
+        self._store.remember("unused-options", key, {"names": names})
+
+    def unused_options(self, key: str) -> list[str]:
+        return list(self._store.recall("unused-options", key).get("names", ()))
+
     def job_memory(self, step: Step) -> int:
         known = self._recall(step)
         if known and known.job_memory:

@@ -1,6 +1,7 @@
 """Running one step from its inputs to a recorded result."""
 
 import contextlib
+import glob
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ from rockbuild.model.digests import digest_json
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.events import Notice, Phase
 from rockbuild.model.settings import Settings
+from rockbuild.model.targets import processor_of, processors_in
 from rockbuild.model.units import format_size
 from rockbuild.plan.steps import Step, root_packages
 from rockbuild.store.store import Result
@@ -50,7 +52,8 @@ def lease_for(context: Context, step: Step, priority: float) -> tuple[Lease, int
     # Links that outgrow a compile get up to half the budget set aside, and a ninja pool keeps them within it.
     links = max(1, min(context.jobs, budget // 2 // link)) if link > job else context.jobs
     reserve = links * max(0, link - job)
-    fixed = step.compiles and not (step.build.jobserver and context.tools.obeys_jobserver)
+    takes_tokens = step.build.jobserver and not step.build.jobs_variable
+    fixed = step.compiles and not (takes_tokens and context.tools.obeys_jobserver)
     width = max(1, min(context.jobs, (budget - reserve) // job)) if fixed else context.jobs
     return Lease(step.name, priority, job, width, fixed=fixed, link_reserve=reserve), links
 
@@ -96,6 +99,10 @@ def _with_recipe_edits(context: Context, step: Step, installed: Tree) -> Tree:
         return installed
     install = step.recipe.install
     tree = without(installed, install.remove)
+    processors = set(map(processor_of, step.targets))
+    for pattern in install.per_target if step.recipe.gpu else ():
+        others = {path for path, processor in processors_in(tree, pattern).items() if processor not in processors}
+        tree = without(tree, [glob.escape(path) for path in others])
     for path, file in step.added_files.items():
         tree[path] = context.store.add_bytes(file.content, executable=file.content.startswith(b"#!"))
     tree |= {path: Entry("link", target) for path, target in install.links.items()}

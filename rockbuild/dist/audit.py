@@ -12,12 +12,11 @@ from typing import Any
 from rockbuild.build.elf import DEBUG_SUFFIX, DamagedElf, find_library, is_host_elf, is_relative, read_elf
 from rockbuild.dist.offload import DamagedBundle, device_targets
 from rockbuild.model.digests import digest_file
-from rockbuild.model.targets import processor_of
+from rockbuild.model.targets import processor_of, processors_in
 from rockbuild.model.toolchains import build_root_spec
+from rockbuild.sources.lfs import is_lfs_pointer
 from rockbuild.store.files import walk
 from rockbuild.store.tree import FOLDER, Entry, Tree, resolve
-
-_TARGET_IN_NAME = r"(gfx\d+(?:-\d)?-generic|gfx[0-9a-f]{3,4})(?![0-9a-f])"
 
 
 @dataclass(frozen=True)
@@ -124,11 +123,14 @@ class Audit:
                     yield from _compare(f"{path} has device code", device_targets(self._folder / path), set(targets))
                 except DamagedBundle as error:
                     yield f"{path} has a damaged offload bundle: {error}"
+        declared = {path for pattern in check["files"] for path in matching(self._tree, pattern)}
         for pattern in check["kernel-files"]:
-            parts = (re.escape(part).replace(r"\*", "[^/]*?") for part in pattern.split("{target}"))
-            expression = re.compile(_TARGET_IN_NAME.join(parts))
-            found = {match[1] for path in self._tree if (match := expression.fullmatch(path))}
-            yield from _compare(f"{pattern} has kernel files", found, set(map(processor_of, targets)))
+            found = processors_in(self._tree, pattern)
+            declared |= found.keys()
+            yield from _compare(f"{pattern} has kernel files", set(found.values()), set(map(processor_of, targets)))
+        for path in sorted(declared):
+            if is_lfs_pointer(self._tree[path], self._folder / path):
+                yield f"{path} is a Git LFS pointer, and not the file that it stands for"
 
 
 def _compare(subject: str, found: set[str], expected: set[str]) -> Iterator[str]:

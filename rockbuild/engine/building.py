@@ -26,6 +26,7 @@ from rockbuild.model.settings import Settings
 from rockbuild.plan.plan import Plan, Project, load_project, make_plan, profile_members
 
 _ATTEMPTS = 3
+_FULL = "full"
 
 
 def plan_for(project: Project, names: Sequence[str], dependents: bool, listener: Listener) -> Plan:
@@ -120,6 +121,9 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
         outcome.seconds = round((time.time_ns() - started_ns) / 1e9, 2)
         if progress.usages:
             runs.save_run(context, planned, progress, outcome, started_ns / 1e9)
+        closing = _what_full_adds(planned) if outcome.ok else []
+        for notice in closing:
+            listener(notice)
         if outcome.ok and record.verified and watched.can_be_watched(context) and not settings.push:
             involved = project.graph.to_build({*planned.steps, *record.components} & project.release.components.keys())
             unchanged.leave_stamp(
@@ -127,13 +131,22 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
                 names,
                 dependents,
                 outcome,
-                planned.notices,
+                [*planned.notices, *closing],
                 inputs=watched.inputs_of(context, involved),
                 outputs=watched.outputs_of(context, progress.results.values()),
                 started_ns=started_ns,
                 host=context.host_fingerprint if settings.host else None,
             )
     return outcome
+
+
+def _what_full_adds(plan: Plan) -> list[Notice]:
+    project = plan.project
+    members = () if plan.named else project.graph.to_run(project.release.profiles.get(_FULL, ()))
+    more = [name for name in project.graph.order if name in members and name not in {*plan.members, *plan.skipped}]
+    return (
+        [Notice(f"--profile {_FULL} would add {', '.join(more)}")] if more and project.settings.profile != _FULL else []
+    )
 
 
 def _update_tree(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rockbuild.dist.stack import read_stack
 from rockbuild.dist.verify import Verdict, verify_tree
+from rockbuild.engine.proving import record_proofs
 from rockbuild.engine.session import holding_build_folder, opened
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.events import TREE, Listener, Phase
@@ -12,7 +13,9 @@ from rockbuild.model.settings import Settings
 from rockbuild.plan.plan import load_project
 
 
-def verify(settings: Settings, folder: Path, names: Sequence[str], listener: Listener) -> Verdict:
+def verify(
+    settings: Settings, folder: Path, names: Sequence[str], listener: Listener, record: Path | None = None
+) -> Verdict:
     project = load_project(settings)
     stack = read_stack(folder)
     only = [name if name in stack["components"] else project.release.component(name).name for name in names]
@@ -23,4 +26,7 @@ def verify(settings: Settings, folder: Path, names: Sequence[str], listener: Lis
     with opened(project, listener) as context, holding_build_folder(settings, listener):
         context.store.open_for_writing()
         listener(Phase(TREE, "verify"))
-        return verify_tree(context, folder, only=only or None)
+        verdict = verify_tree(context, folder, only=only or None)
+        if record and not verdict.problems:
+            record_proofs(context, stack, only, record)
+        return verdict

@@ -9,6 +9,7 @@ from rockbuild.dist.assemble import record_path
 from rockbuild.engine.config import config_path
 from rockbuild.engine.locks import saved_lock_path
 from rockbuild.engine.unchanged import Watched
+from rockbuild.model import proofs
 from rockbuild.model.data import DATA, PACKAGE
 from rockbuild.model.lock import LOCK_NAME
 from rockbuild.model.settings import is_manifest_path
@@ -32,6 +33,7 @@ def inputs_of(context: Context, names: Iterable[str]) -> Watched:
     inner |= {f"toolchain/{file}" for each in components for file in each.recipe.install.files.values()}
     files = [f"{root}/{path}" for root in release.roots for path in sorted(inner)]
     files += [str(file.path) for file in release.files] + [sysconfig.get_path("purelib")]
+    files += [str(proofs.record_path(file.path)) for file in release.files]
     files += [f"{file.path.parent}/{file.data['extends']}.toml" for file in release.files if "extends" in file.data]
     files += [os.path.abspath(settings.manifest)] if is_manifest_path(settings.manifest) else []
 

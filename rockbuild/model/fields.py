@@ -97,8 +97,14 @@ OneOrMany = BeforeValidator(_as_list)
 _ONE_OR_MANY_STRINGS = WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}})
 
 Text = Annotated[str, AfterValidator(_text)]
+InnerPath = Annotated[str, AfterValidator(_inner_path)]
 Flags = Annotated[tuple[Text, ...], BeforeValidator(_as_words), _ONE_OR_MANY_STRINGS]
 Patterns = Annotated[tuple[Annotated[Text, AfterValidator(posixpath.normpath)], ...], OneOrMany, _ONE_OR_MANY_STRINGS]
+TargetPatterns = Annotated[
+    tuple[Annotated[InnerPath, _matching(r".*\{target\}.*", "a pattern with {target} in it")], ...],
+    OneOrMany,
+    _ONE_OR_MANY_STRINGS,
+]
 LinkTarget = Annotated[str, _matching(r"[^\0]+", "the target of a link")]
 Version = Annotated[str, _matching(r"\w[\w.+~:-]*", "a version"), BeforeValidator(_version)]
 Name = Annotated[str, _matching(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,99}", "a name of letters, digits and . _ + -")]
@@ -108,7 +114,6 @@ Sha1 = Annotated[str, _matching(r"[0-9a-f]{40}", "a SHA-1 checksum of 40 hex dig
 Commit = Annotated[str, _matching(r"[0-9a-f]{40}|[0-9a-f]{64}", "a full commit ID of 40 hex digits", lower=True)]
 Location = Annotated[str, _matching(r"[^-\0\n][^\0\n]*", "a URL or path")]
 Locations = Annotated[tuple[Annotated[Location, AfterValidator(_splittable)], ...], OneOrMany, _ONE_OR_MANY_STRINGS]
-InnerPath = Annotated[str, AfterValidator(_inner_path)]
 InnerPaths = Annotated[tuple[InnerPath, ...], OneOrMany, _ONE_OR_MANY_STRINGS]
 Content = Annotated[bytes, BeforeValidator(_content), WithJsonSchema({"type": ["string", "object"]})]
 Size = Annotated[str, AfterValidator(_size)]

@@ -1,5 +1,6 @@
 """Loading a release: its manifest, the ones it extends, and each component's recipe."""
 
+import contextlib
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -75,6 +76,8 @@ class Release:
         name = self.lookup(spelling)
         if name is None:
             hint = suggest(spelling, self.components, "`rockbuild list` shows its components")
+            if others := _releases_with(spelling):
+                hint = f"these releases have it: {', '.join(others)}; choose one with --manifest"
             raise UsageError("unknown-component", f'{self.name} has no component "{spelling}"', hint=hint)
         return self.components[name]
 
@@ -104,6 +107,14 @@ def fold(name: str) -> str:
 
 def bundled_releases() -> list[str]:
     return sorted(path.stem for path in (DATA / "manifests").glob("*.toml"))
+
+
+def _releases_with(spelling: str) -> list[str]:
+    found = []
+    for name in bundled_releases():
+        with contextlib.suppress(UsageError):  # in a checkout, a user's unfinished overlay may be among them
+            found += [name] if load_release(name).lookup(spelling) else []
+    return found
 
 
 def load_release(reference: str) -> Release:

@@ -22,7 +22,9 @@ from rockbuild.model.fields import (
     Sha256,
     Size,
     Table,
+    TargetPatterns,
     Text,
+    Variable,
     Variables,
     Version,
 )
@@ -56,6 +58,7 @@ class Build(Table):
     memory_per_job: Size = Field("500M", description="Peak of one compile, until one is measured")
     memory_per_link: Size | None = Field(None, description="Peak of one link, until one is measured")
     jobserver: bool = Field(True, description="false reserves a fixed share, told to the build as ROCKBUILD_JOBS")
+    jobs_variable: Variable | None = Field(None, description="CMake variable that receives the size of a fixed share")
     disk: Size | None = Field(None, description="Room that the installed files take, for the preflight")
 
 
@@ -63,6 +66,7 @@ class Install(Table):
     links: dict[InnerPath, LinkTarget] = Field({}, description="Symbolic links to add: path = target")
     files: dict[InnerPath, InnerPath] = Field({}, description="Files to add from toolchain/: path = file")
     remove: Patterns = Field((), description="Patterns of installed paths to leave out")
+    per_target: TargetPatterns = Field((), description="Patterns with {target} of paths to keep only for its targets")
 
 
 class Gpu(Table):
@@ -76,7 +80,7 @@ class Gpu(Table):
 class Check(Table):
     files: InnerPaths = Field((), description="Paths or patterns that must exist")
     device_code: InnerPaths = Field((), description="Files that must hold code for exactly the component's targets")
-    kernel_files: InnerPaths = Field((), description="Patterns with {target} that must match exactly its targets")
+    kernel_files: TargetPatterns = Field((), description="Patterns with {target} that must match exactly its targets")
     smoke: Names = Field((), description="Programs in toolchain/smoke that must pass")
 
 
@@ -91,8 +95,10 @@ class RecipeFields(Table):
     """What a recipe says and a release may override."""
 
     license: str | None = Field(None, description="SPDX expression")
+    note: Text | None = Field(None, description="What whoever builds it should know, such as a feature that it lacks")
     depends: Names = Field((), description="Needed to build and to run; goes into dist/rocm")
     build_depends: Names = Field((), description="Needed only to build")
+    optional_depends: dict[Name, Variable] = Field({}, description="Used where possible: component = its CMake switch")
     system_packages: Names = Field((), description="Debian packages that the build root gets for this component")
     python_packages: Names = Field((), description="Packages of rockbuild's environment that its generators import")
     build: Build = Build.model_construct()

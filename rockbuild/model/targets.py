@@ -14,6 +14,8 @@ from rockbuild.model.errors import UsageError, suggest
 
 KFD_TOPOLOGY = "/sys/class/kfd/kfd/topology/nodes"
 _MAX_NAME_WORDS = 7
+# A processor has three digits up to gfx9 and four from gfx10 on. File names may go on with more, as in gfx90a6e.db.
+_PROCESSOR_IN_NAME = r"(gfx\d+(?:-\d)?-generic|gfx(?:1\d\d|[6-9]\d)[0-9a-f])"
 _SEE_TABLE = "`rockbuild targets` lists targets, families and products"
 
 
@@ -61,6 +63,13 @@ def _meanings() -> dict[str, tuple[str, ...]]:
 
 def processor_of(target: str) -> str:
     return target.partition(":")[0]
+
+
+def processors_in(paths: Iterable[str], pattern: str) -> dict[str, str]:
+    """The paths that match a pattern with * and {target}, each with the processor that it names."""
+    parts = (re.escape(part).replace(r"\*", "[^/]*?") for part in pattern.split("{target}"))
+    expression = re.compile(_PROCESSOR_IN_NAME.join(parts))
+    return {path: match[1] for path in paths if (match := expression.fullmatch(path))}
 
 
 def parse_targets(text: str) -> tuple[str, ...]:

@@ -10,10 +10,13 @@ from rockbuild.model.errors import UsageError, suggest
 from rockbuild.model.release import Component, Release
 from rockbuild.model.tomlfile import KeyPath
 from rockbuild.model.toolchains import toolchain
+from rockbuild.plan.component_targets import select_targets
+
+_CMAKE_FALSE = {"", "0", "OFF", "NO", "N", "FALSE", "IGNORE"}
 
 
 class Graph:
-    def __init__(self, release: Release, *, with_tests: bool = False) -> None:
+    def __init__(self, release: Release, *, with_tests: bool = False, targets: tuple[str, ...] = ()) -> None:
         self._all: nx.DiGraph[str] = nx.DiGraph()
         self._runtime: nx.DiGraph[str] = nx.DiGraph()
         self._all.add_nodes_from(release.components)
@@ -24,6 +27,8 @@ class Graph:
                 self._all.add_edge(component.name, needed, keys=keys)
                 if keys[0] == "depends":
                     self._runtime.add_edge(component.name, needed)
+        self._switches: dict[str, dict[str, str]] = {name: {} for name in release.components}
+        self._add_optional(release, targets)
         try:
             self.order = list(nx.lexicographical_topological_sort(self._all.reverse(copy=False)))
         except nx.NetworkXUnfeasible:
@@ -31,6 +36,26 @@ class Graph:
         self._runs_with: dict[str, frozenset[str]] = {}
         for name in self.order:
             self._runs_with[name] = self.to_run(self._runtime.successors(name)) | {name}
+
+    def _add_optional(self, release: Release, targets: tuple[str, ...]) -> None:
+        """Those that the release pins, that can be built for one of the targets, and that no option switches off."""
+
+        def is_usable(name: str) -> bool:
+            required = (release.components[each] for each in self.to_build([name]))
+            return not targets or all(select_targets(each, targets).targets for each in required if each.recipe.gpu)
+
+        edges = []
+        for name, component in release.components.items():
+            options = {key.partition(":")[0]: value for key, value in component.recipe.build.options.items()}
+            for spelling, switch in component.recipe.optional_depends.items():
+                needed = release.lookup(spelling)
+                wanted = options.get(switch.partition(":")[0], "ON").upper() not in _CMAKE_FALSE
+                used = needed is not None and wanted and is_usable(needed)
+                self._switches[name][switch] = "ON" if used else "OFF"
+                if needed and used:
+                    edges.append((name, needed, {"keys": ("optional-depends", spelling)}))
+        self._all.add_edges_from(edges)
+        self._runtime.add_edges_from(edges)
 
     def _cycle(self, release: Release) -> UsageError:
         edges = nx.find_cycle(self._all)
@@ -41,6 +66,10 @@ class Graph:
 
     def needs(self, name: str) -> list[str]:
         return sorted(self._all.successors(name))
+
+    def switches(self, name: str) -> dict[str, str]:
+        """The CMake variables that tell a component which of its optional dependencies it gets."""
+        return self._switches[name]
 
     def is_runtime(self, name: str, needed: str) -> bool:
         return self._runtime.has_edge(name, needed)

@@ -52,6 +52,8 @@ def key_document(
             },
         }
         document["build"] |= {f"{kind} flags of the environment": flags for kind, flags in step.host_flags.items()}
+    if install.per_target:
+        document["install"]["per-target"] = list(install.per_target)
     if not step.bundles_libraries:
         document["install"]["bundle-libraries"] = False
     if step.checkout:

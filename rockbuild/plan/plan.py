@@ -1,6 +1,6 @@
 """From a release and settings to the steps of one run, in build order."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rockbuild.model.errors import UsageError, suggest
@@ -12,6 +12,7 @@ from rockbuild.model.targets import parse_targets
 from rockbuild.plan.component_targets import refuse_unsupported, select_targets
 from rockbuild.plan.graph import Graph
 from rockbuild.plan.overrides import with_overrides
+from rockbuild.plan.proofs import unproven_notices
 from rockbuild.plan.steps import Step, resolve_step
 from rockbuild.plan.system import system_prefixes, with_system
 
@@ -42,11 +43,11 @@ def load_project(settings: Settings) -> Project:
     release = with_overrides(load_release(settings.manifest), settings.overrides)
     system = system_prefixes(release, settings)
     release = with_system(release, system)
-    graph = Graph(release, with_tests=settings.with_tests)
     lock = release.read(f"toolchain/{LOCK_NAME}")
     assert lock, "the bundled lock is always found"
     targets = () if settings.targets is None else parse_targets(settings.targets)
     refuse_unsupported(release, targets)
+    graph = Graph(release, with_tests=settings.with_tests, targets=targets)
     from_source = tuple(release.component(name).name for name in settings.from_source)
     settings = replace(settings, from_source=from_source, system=system)
     return Project(settings, release, graph, read_lock(lock.path, lock.content), targets)
@@ -101,9 +102,19 @@ def make_plan(project: Project, spellings: Sequence[str] = (), *, strict: bool =
     }
     notices = [Notice(remark, warning=True) for name in steps for remark in selections[name].remarks]
     notices += [Notice(f"skipping {name}: {reason}", warning=True) for name, reason in skipped.items()]
+    notices += [notice for step in steps.values() for notice in _remarks_on(step, graph)]
+    notices += unproven_notices(release, project.lock, steps.values())
     members = graph.to_run(wanted) & steps.keys()
     borrowed = graph.to_run(needed for name in steps for needed in graph.needs(name)) - steps.keys()
     return Plan(project, named, steps, skipped, frozenset(members), frozenset(borrowed), tuple(notices))
+
+
+def _remarks_on(step: Step, graph: Graph) -> Iterator[Notice]:
+    if step.recipe.note and not step.system:
+        yield Notice(f"{step.name}: {step.recipe.note}")
+    for spelling, switch in step.recipe.optional_depends.items() if step.compiles else ():
+        if graph.switches(step.name)[switch] == "OFF":
+            yield Notice(f"{step.name} is built without {spelling}")
 
 
 def step_for(project: Project, name: str, targets: tuple[str, ...], available: set[str] | None = None) -> Step:
@@ -126,6 +137,7 @@ def step_for(project: Project, name: str, targets: tuple[str, ...], available: s
         targets=targets,
         needs=tuple(needs),
         mounts=tuple(sorted(mounts)),
+        switches=project.graph.switches(name),
         inherited_packages=tuple(inherited),
         from_source=name in project.settings.from_source and name not in project.settings.system,
     )

@@ -1,6 +1,7 @@
 """A component resolved into everything that its build depends on, short of its dependencies' output."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,6 +61,14 @@ class Step:
     def compiles(self) -> bool:
         return not self.prebuilt and self.build.system != "copy"
 
+    @property
+    def declared_options(self) -> set[str]:
+        """The CMake variables that the recipe or the user chose, as opposed to those that every build gets."""
+        recipe = self.recipe
+        chosen = [*self.build.options, *recipe.optional_depends.values(), *(recipe.gpu.variable if recipe.gpu else ())]
+        chosen += [*(recipe.tests.options if recipe.tests else ()), *filter(None, [self.build.jobs_variable])]
+        return set(map(_untyped, chosen))
+
     def is_spread_over(self, machines: int) -> bool:
         """Whether a cluster first compiles each target on a worker of its own."""
         asked = self.recipe.gpu is not None and self.recipe.gpu.spread and self.toolchain.offload
@@ -75,6 +84,7 @@ def resolve_step(
     targets: tuple[str, ...],
     needs: tuple[str, ...],
     mounts: tuple[str, ...],
+    switches: Mapping[str, str],
     inherited_packages: tuple[str, ...],
     from_source: bool,
 ) -> Step:
@@ -103,7 +113,7 @@ def resolve_step(
     del options["CMAKE_PREFIX_PATH"]
     # NAME:TYPE and NAME are one variable, and the later setting must win.
     receivers = {_untyped(variable): variable for variable in (recipe.gpu.variable if recipe.gpu else ())}
-    for written, value in [*recipe.build.options.items(), *(tests.options.items() if tests else ())]:
+    for written, value in [*switches.items(), *recipe.build.options.items(), *(tests.options.items() if tests else ())]:
         bare = _untyped(written)
         name = bare if _EXTENDED.fullmatch(bare) else receivers.get(bare, written)
         options = {other: kept for other, kept in options.items() if _untyped(other) != bare} | {name: value}

@@ -35,7 +35,7 @@ def with_system(release: Release, prefixes: Mapping[str, str]) -> Release:
             **dict.fromkeys(("build_depends", "system_packages", "python_packages"), ()),
             **dict.fromkeys(("gpu", "tests")),
             "build": Build.model_validate({"system": "copy", "install-dir": recipe.build.install_dir}),
-            "install": recipe.install.model_copy(update={"files": {}, "remove": ()}),
+            "install": recipe.install.model_copy(update={"files": {}, "remove": (), "per_target": ()}),
             "check": Check.model_construct(),
         }
         components[name] = replace(

@@ -1,0 +1,51 @@
+"""`verify --record`: writing down what a tree that passed its checks proves."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from rockbuild.build.context import Context
+from rockbuild.engine.forecast import forecast
+from rockbuild.model.errors import RockbuildError
+from rockbuild.model.proofs import Proof, read_record
+from rockbuild.model.units import MIB
+from rockbuild.plan.plan import make_plan
+from rockbuild.plan.proofs import pin_digest
+from rockbuild.plan.steps import Step
+from rockbuild.store.files import write_atomically
+
+_HEAD = "# Written by `rockbuild verify --record`. Only [unproven] is typed in.\n"
+
+
+def record_proofs(context: Context, stack: dict[str, Any], names: Collection[str], path: Path) -> None:
+    """Of the components in `names`, or of all in the tree. What the file says of others stays."""
+    record = read_record(path).model_dump(by_alias=True, exclude_none=True)
+    in_tree = stack["components"]
+    steps = make_plan(context.project, list(names or in_tree)).steps
+    forecasts = forecast(context, steps, {})
+    for name, step in steps.items():
+        key = forecasts[name].key
+        if forecasts[name].result is None or (name in in_tree and in_tree[name]["key"] != key):
+            hint = "run `rockbuild build` with the same settings first"
+            raise RockbuildError("no-proof", f"the tree does not hold {name} as it is pinned now", hint=hint)
+        if name not in in_tree or (names and name not in names) or step.checkout or step.system:
+            continue
+        if unused := context.history.unused_options(str(key)):
+            message = f"CMake reported that {name} does not use {', '.join(unused)}"
+            raise RockbuildError("unused-option", message, hint="correct its recipe, and build it again")
+        record["prebuilt" if step.prebuilt else "built"][name] = _proof(context, step)
+        if not step.prebuilt:
+            record["unproven"].pop(name, None)
+    ordered = {key: dict(sorted(value.items())) if isinstance(value, dict) else value for key, value in record.items()}
+    write_atomically(path, (_HEAD + tomlkit.dumps({key: value for key, value in ordered.items() if value})).encode())
+
+
+def _proof(context: Context, step: Step) -> dict[str, Any]:
+    proof: dict[str, Any] = {"pin": pin_digest(step, context.project.lock), "day": datetime.now(UTC).date()}
+    if step.compiles and (measured := context.history.measured(step)):
+        proof["cpu-seconds"] = round(measured.cpu_seconds)
+        proof["job-mib"] = round(max(measured.job_memory, measured.link_memory) / MIB)
+    return Proof.model_validate(proof | {"targets": step.targets}).model_dump(by_alias=True, exclude_none=True)
