@@ -1,0 +1,3 @@
+# Arithmetic rounds to half precision.
+g++ "-I$TREE/include" "$SMOKE/rounding.cpp" -o rounding
+./rounding

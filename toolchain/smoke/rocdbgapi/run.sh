@@ -1,0 +1,4 @@
+# A program links against the library, loads it and asks for its version.
+g++ "-I$TREE/include" "$SMOKE/version.cpp" -o version \
+    "-L$TREE/lib" -lrocm-dbgapi -Xlinker -rpath -Xlinker "$TREE/lib"
+./version
