@@ -1,0 +1,47 @@
+"""Recipe keys for the large libraries: optional dependencies, generators with threads, files for each GPU."""
+
+POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:" + "0" * 64 + "\nsize 123456\n"
+WRITE_VALUE = """
+    file(WRITE "${CMAKE_BINARY_DIR}/data.txt" "${VALUE}")
+    install(FILES "${CMAKE_BINARY_DIR}/data.txt" DESTINATION share/one)
+"""
+
+
+def test_an_optional_dependency_is_used_only_where_it_can_be(stack):
+    stack.add_gpu("kernels", gpu={"exclude": ["gfx906"]})
+    stack.add("extra", depends=["kernels"])
+    stack.add("one", WRITE_VALUE, optional_depends={"extra": "VALUE", "unpinned": "OTHER"})
+    ran = stack.build("one", "--targets", "gfx906")
+    assert (ran.built, stack.text("one")) == ({"one"}, "OFF")
+    assert "one is built without extra" in ran.err and "one is built without unpinned" in ran.err
+    stack.build("one", "--targets", "gfx906,gfx942")
+    assert (stack.text("one"), stack.text("extra")) == ("ON", "extra\n")
+    assert stack.plan("one", "--set", "one.VALUE=off").statuses.keys() == {"one"}
+
+
+def test_a_generator_is_told_its_share_of_jobs_and_the_key_is_not(stack):
+    stack.add("one", WRITE_VALUE, build={"jobs-variable": "VALUE", "memory-per-job": "32M"})
+    stack.build("-j", "3")
+    assert stack.text("one") == "3"
+    assert stack.plan("-j", "1").statuses == {"one": "cached"}
+
+
+def test_files_of_other_processors_are_left_out(stack):
+    names = ["gfx90a6e.db", "gfx90878.db", "gfx942130.db", "gfx1030_36.db", "gfx803_64.db", "common.db"]
+    stack.add(
+        "one",
+        'install(DIRECTORY db DESTINATION share)\nset(read "${T}")',
+        files={f"db/{name}": "" for name in names},
+        gpu={"variable": "T"},
+        install={"per-target": "share/db/{target}*"},
+        check={"kernel-files": "share/db/{target}*.db"},
+    )
+    stack.build("--targets", "gfx90a:xnack-,gfx1030")
+    assert {path.name for path in (stack.dist / "share/db").iterdir()} == {"gfx90a6e.db", "gfx1030_36.db", "common.db"}
+
+
+def test_a_git_lfs_pointer_is_named_whether_it_is_installed_or_breaks_the_build(stack):
+    stack.add("installs", files={"data.txt": POINTER}, check={"files": "share/installs/*"})
+    stack.add("unpacks", 'message(FATAL_ERROR "big.bz2 is not a bzip2 file")', files={"db/big.bz2": POINTER})
+    said = stack.build("--keep-going", code=1).err
+    assert "share/installs/data.txt is a Git LFS pointer" in said and "db/big.bz2 is only a Git LFS pointer" in said
