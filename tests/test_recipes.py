@@ -1,5 +1,7 @@
 """Recipe keys for the large libraries: optional dependencies, generators with threads, files for each GPU."""
 
+import shutil
+
 POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:" + "0" * 64 + "\nsize 123456\n"
 WRITE_VALUE = """
     file(WRITE "${CMAKE_BINARY_DIR}/data.txt" "${VALUE}")
@@ -45,3 +47,22 @@ def test_a_git_lfs_pointer_is_named_whether_it_is_installed_or_breaks_the_build(
     stack.add("unpacks", 'message(FATAL_ERROR "big.bz2 is not a bzip2 file")', files={"db/big.bz2": POINTER})
     said = stack.build("--keep-going", code=1).err
     assert "share/installs/data.txt is a Git LFS pointer" in said and "db/big.bz2 is only a Git LFS pointer" in said
+
+
+def test_a_pin_unsets_what_lies_below_it(stack):
+    stack.add("one", WRITE_VALUE, build={"options": {"VALUE": "old"}}, pin={"unset": "options.VALUE"})
+    stack.build()
+    assert stack.text("one") == ""
+    stack.pin("one", unset=["options.VALEU"])
+    assert "toy.toml:" in (said := stack.plan(code=2).err) and 'did you mean "build.options.VALUE"' in said
+
+
+def test_a_prebuilt_library_finds_those_of_its_dependencies(stack):
+    stack.add_library("base")
+    stack.add_library("top", "base() + 1", needed="base")
+    stack.build()
+    layout = {path: path for path in ("lib/libtop.so", "bin/top-tool")}
+    shutil.copytree(stack.dist, stack.root / "finished")
+    stack.pin("top", prebuilt={"source": {"path": "../finished", "layout": layout}})
+    assert stack.build().built == {"top"}
+    assert stack.tool("top") == "2"

@@ -101,6 +101,11 @@ def test_git_is_fetched_shallow_with_submodules_whatever_the_users_settings(stac
     stack.build(env={"GIT_DIR": str(stack.root / "inner/.git")})
     assert (stack.dist / "share/one/data.txt").read_bytes() == b"inner\n"
 
+    git(source, "submodule", "add", "../../inner", "unwanted")
+    git(source, "config", "-f", ".gitmodules", "submodule.unwanted.url", "../../gone")
+    stack.pin("one", source={"git": "../src/one", "commit": commit(source), "submodules": ["sub"]})
+    assert stack.build().built == {"one"}
+
     stack.pin("one", source={"git": "../src/one", "commit": "1" * 40})
     assert stack.build(code=1).reason == "git"
 

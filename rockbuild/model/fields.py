@@ -99,6 +99,7 @@ _ONE_OR_MANY_STRINGS = WithJsonSchema({"type": ["string", "array"], "items": {"t
 Text = Annotated[str, AfterValidator(_text)]
 InnerPath = Annotated[str, AfterValidator(_inner_path)]
 Flags = Annotated[tuple[Text, ...], BeforeValidator(_as_words), _ONE_OR_MANY_STRINGS]
+Keys = Annotated[tuple[Text, ...], OneOrMany, _ONE_OR_MANY_STRINGS]
 Patterns = Annotated[tuple[Annotated[Text, AfterValidator(posixpath.normpath)], ...], OneOrMany, _ONE_OR_MANY_STRINGS]
 TargetPatterns = Annotated[
     tuple[Annotated[InnerPath, _matching(r".*\{target\}.*", "a pattern with {target} in it")], ...],

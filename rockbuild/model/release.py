@@ -12,6 +12,7 @@ from typing import Any
 from rockbuild.model.data import DATA
 from rockbuild.model.digests import digest_bytes
 from rockbuild.model.errors import UsageError, suggest
+from rockbuild.model.layers import merge, unset
 from rockbuild.model.schema import Manifest, Pin, Recipe, RecipeFields, Source
 from rockbuild.model.settings import is_manifest_path
 from rockbuild.model.tomlfile import TomlFile, display_path, read_toml
@@ -143,7 +144,9 @@ def load_release(reference: str) -> Release:
 
     profiles: dict[str, tuple[str, ...]] = {}
     excluded: dict[str, str] = {}
-    for _, manifest in reversed(chain):
+    for file, manifest in reversed(chain):
+        for at, key in enumerate(manifest.unset):
+            unset(key, [{"exclude-targets": excluded}], file.where("unset", at))
         if "exclude_targets" in manifest.model_fields_set:  # an empty list lifts the inherited ones
             excluded = excluded | manifest.exclude_targets if manifest.exclude_targets else {}
     embedded = {
@@ -246,8 +249,12 @@ class _RecipeFinder:
 
 def _component(name: str, recipe: tuple[TomlFile, Recipe], mentions: list[tuple[TomlFile, str, Pin]]) -> Component:
     pinned: dict[str, Any] = {}
-    for file, _, layer in mentions:
-        written = layer.model_dump(by_alias=True, exclude_unset=True)
+    base = recipe[1].model_dump(by_alias=True, exclude_unset=True)
+    for file, spelling, layer in mentions:
+        written = layer.model_dump(by_alias=True, exclude_unset=True, exclude={"unset"})
+        for at, key in enumerate(layer.unset):
+            in_full = f"build.{key}" if key.startswith("options.") else key
+            unset(in_full, [base, pinned], file.where("components", spelling, "unset", at))
         if "source" in written:
             written["source"] = [_anchored(source, file) for source in layer.source]
             # Whoever moves the source means that source to be built.
@@ -255,8 +262,8 @@ def _component(name: str, recipe: tuple[TomlFile, Recipe], mentions: list[tuple[
         if layer.prebuilt:
             written["prebuilt"]["source"] = [_anchored(source, file) for source in layer.prebuilt.source]
         if "options" in written:
-            written = _merge(written, {"build": {"options": written.pop("options")}})
-        pinned = _merge(pinned, written)
+            written = merge(written, {"build": {"options": written.pop("options")}})
+        pinned = merge(pinned, written)
 
     pin = Pin.model_validate(pinned)
     overrides = {key: value for key, value in pinned.items() if key in _OVERRIDABLE}
@@ -265,22 +272,11 @@ def _component(name: str, recipe: tuple[TomlFile, Recipe], mentions: list[tuple[
         where = pin_files[0][0].where("components", pin_files[0][1])
         hint = 'add one, such as: source = { path = "../src" }'
         raise UsageError("missing-key", f"{name} has no source", where=where, hint=hint)
-    if pin.gpu and not pin.gpu.variable and not recipe[1].gpu:
+    if (pin.gpu or "gpu" in base) and not (pin.gpu and pin.gpu.variable) and "variable" not in base.get("gpu", {}):
         where = pin_files[0][0].where("components", pin_files[0][1], "gpu")
         raise UsageError("missing-key", '"gpu.variable" is missing', where=where, hint="the recipe has none either")
-    merged = recipe[1]
-    if overrides:
-        merged = Recipe.model_validate(_merge(merged.model_dump(by_alias=True, exclude_unset=True), overrides))
+    merged = Recipe.model_validate(merge(base, overrides))
     return Component(name, merged, pin, recipe[0], pin_files)
-
-
-def _merge(base: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
-    """Tables merge key by key; any other value replaces the one below it."""
-    merged = dict(base)
-    for key, value in override.items():
-        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merge(base[key], value) if both_tables else value
-    return merged
 
 
 def _anchored(source: Source, file: TomlFile) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from rockbuild.model.fields import (
     Flags,
     InnerPath,
     InnerPaths,
+    Keys,
     LinkTarget,
     Location,
     Locations,
@@ -131,7 +132,7 @@ class Source(Table):
     git: Location | None = Field(None, description="URL or path of a repository")
     commit: Commit | None = None
     branch: Location | None = Field(None, description="The branch whose newest commit `rockbuild nightly` takes")
-    submodules: bool = True
+    submodules: bool | InnerPaths = Field(True, description="All, none, or only those in these folders")
     path: Location | None = Field(None, description="A local folder, relative to this file")
     packages: Names = Field((), description="Binary packages of the build-root lock, unpacked together")
     subdir: InnerPath = Field(".", description="Take only this folder")
@@ -171,6 +172,7 @@ class Pin(RecipeFields):
     prebuilt: Prebuilt | None = Field(None, description="Used unless --from-source names the component")
     options: Options = Field({}, description="Short for build.options")
     gpu: GpuOverride | None = None
+    unset: Keys = Field((), description="Dotted keys to drop from the recipe and from the pins that this extends")
 
 
 class Manifest(Table):
@@ -180,6 +182,7 @@ class Manifest(Table):
     summary: str | None = None
     extends: Location | None = Field(None, description="A release's name, or a path relative to this file")
     exclude_targets: Exclusions = Field({}, description="GPU targets that this release cannot build for at all")
+    unset: Keys = Field((), description="Inherited exclusions to lift, as exclude-targets.NAME")
     profiles: dict[Name, Names] = Field({}, description="Named sets of components")
     components: dict[Name, Pin] = Field({}, description="The pin of each component")
     recipes: dict[Name, Recipe] = Field({}, description="In a lock: recipes, in place of components/")

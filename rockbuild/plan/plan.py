@@ -119,7 +119,12 @@ def _remarks_on(step: Step, graph: Graph) -> Iterator[Notice]:
 
 def step_for(project: Project, name: str, targets: tuple[str, ...], available: set[str] | None = None) -> Step:
     """With `available`, dependencies outside it come from another tree and are no steps."""
+    component, settings = project.release.components[name], project.settings
+    from_source = name in settings.from_source and name not in settings.system
     needs = project.graph.needs(name)
+    if component.pin.prebuilt and not from_source and name not in settings.develop:
+        # Finished files need no compiler, but their libraries must be found.
+        needs = [needed for needed in needs if project.graph.is_runtime(name, needed)]
     mounts = project.graph.to_run(needs)
     inherited: list[str] = []
     if available is not None:
@@ -131,15 +136,15 @@ def step_for(project: Project, name: str, targets: tuple[str, ...], available: s
         needs = sorted(mounts)
     return resolve_step(
         project.release,
-        project.release.components[name],
-        project.settings,
+        component,
+        settings,
         project.lock,
         targets=targets,
         needs=tuple(needs),
         mounts=tuple(sorted(mounts)),
         switches=project.graph.switches(name),
         inherited_packages=tuple(inherited),
-        from_source=name in project.settings.from_source and name not in project.settings.system,
+        from_source=from_source,
     )
 
 

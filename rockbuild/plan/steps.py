@@ -132,8 +132,8 @@ def resolve_step(
         prebuilt=prebuilt is not None or system is not None,
         checkout=checkout,
         targets=targets,
-        needs=() if prebuilt else needs,
-        mounts=() if prebuilt else mounts,
+        needs=needs,
+        mounts=mounts,
         system_packages=tuple(sorted({*packages, *inherited_packages})),
         options=options,
         added_files={

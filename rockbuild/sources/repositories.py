@@ -76,7 +76,8 @@ class Remote:
         hint = suggest(reference.removeprefix("refs/heads/"), known, "give a tag, a branch, or a commit ID in full")
         raise UsageError("unknown-reference", f'{shown} has no tag or branch "{reference}"', hint=hint)
 
-    def fetch_commit(self, url: str, commit: str, *, submodules: bool, depth: int = 0) -> Tree:
+    def fetch_commit(self, url: str, commit: str, *, submodules: bool | tuple[str, ...], depth: int = 0) -> Tree:
+        """`submodules` may name folders, and then only those in them are fetched."""
         shown = without_credentials(url)
         if depth > _MAX_SUBMODULE_DEPTH:
             raise RockbuildError("too-deep", f"submodules nest over {_MAX_SUBMODULE_DEPTH} deep at {shown}")
@@ -88,6 +89,8 @@ class Remote:
             urls = _submodule_urls(git, commit, url) if submodules and gitlinks and ".gitmodules" in tree else {}
             if self.keep_packs:
                 _write_pack(git, commit, self.keep_packs / pack_member(commit))
+        if isinstance(submodules, tuple):
+            urls = _within(urls, submodules, shown)
         for path, pinned in gitlinks.items():
             if path in urls:
                 tree |= nested(self.fetch_commit(urls[path], pinned, submodules=True, depth=depth + 1), path)
@@ -157,6 +160,17 @@ def _submodule_urls(git: Git, commit: str, parent_url: str) -> dict[str, str]:
             if is_local(urls[path]) and not is_local(parent_url):
                 raise GitFailed(f"its submodule {path} points at a folder of this machine")
     return urls
+
+
+def _within(urls: dict[str, str], folders: tuple[str, ...], shown: str) -> dict[str, str]:
+    chosen: dict[str, str] = {}
+    for folder in folders:
+        inside = {path: url for path, url in urls.items() if folder == "." or f"{path}/".startswith(f"{folder}/")}
+        if not inside:
+            hint = suggest(folder, urls, "paths count from the top of the repository")
+            raise UsageError("bad-source", f'{shown} has no submodule in "{folder}"', hint=hint)
+        chosen |= inside
+    return chosen
 
 
 def _relative_to(parent: str, url: str) -> str:
