@@ -46,7 +46,7 @@ def _is_installed(package: str, search_path: str) -> bool:
     """By the file that host-tools.toml names for it. Of a package that is not in that table, only a program shows."""
     data = read_data("host-tools.toml")
     row = data["packages"].get(
-        package, {} if package.startswith("lib") or package.endswith("-dev") else {"program": package}
+        package, {} if package.startswith(("lib", "python3-")) or package.endswith("-dev") else {"program": package}
     )
     if "header" in row:
         return any(os.path.exists(f"{folder}/{row['header']}") for folder in data["include-folders"])
