@@ -9,7 +9,7 @@ from pathlib import Path
 from rockbuild.build.context import Context
 from rockbuild.dist.environment import tree_variables
 from rockbuild.engine import building
-from rockbuild.engine.locks import LockDocument, read_lock_document, settings_for_lock, sources_of
+from rockbuild.engine.locks import LockDocument, folders_taken, read_lock_document, settings_for_lock, sources_of
 from rockbuild.engine.session import holding_build_folder, opened
 from rockbuild.model.digests import digest_json
 from rockbuild.model.errors import RockbuildError, UsageError
@@ -142,7 +142,7 @@ def _by_commit(remote: Remote, good: State, bad: State) -> list[State]:
     assert name
     old, new = (sources_of(state.document["components"].get(name, {})) for state in (good, bad))
     histories = {
-        index: remote.history(later["git"], earlier["commit"], later["commit"], later.get("subdir", "."))
+        index: remote.history(later["git"], earlier["commit"], later["commit"], folders_taken(later))
         for index, (earlier, later) in enumerate(zip(old, new, strict=False))
         if "commit" in earlier.keys() & later.keys() and earlier["commit"] != later["commit"]
     }

@@ -3,6 +3,7 @@
 import base64
 import copy
 import json
+import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -76,6 +77,11 @@ def _settings(settings: Settings, targets: tuple[str, ...]) -> dict[str, Any]:
 
 def sources_of(pin: dict[str, Any]) -> list[dict[str, Any]]:
     return [*pin.get("source", ()), *pin.get("prebuilt", {}).get("source", ())]
+
+
+def folders_taken(source: dict[str, Any]) -> list[str]:
+    """The parts of its repository that a source is made of."""
+    return [posixpath.normpath(f"{source.get('subdir', '.')}/{path}") for path in source.get("layout") or ["."]]
 
 
 def _file_names(release: Release) -> Iterator[str]:

@@ -11,6 +11,7 @@ from rockbuild.engine.forecast import document_for
 from rockbuild.engine.junit import junit_report
 from rockbuild.engine.locks import (
     LockDocument,
+    folders_taken,
     lock_document,
     lock_text,
     read_lock_document,
@@ -152,7 +153,7 @@ def _source_changes(remote: Remote, old: dict[str, str], new: dict[str, str]) ->
     if was == is_now or "commit" not in old.keys() & new.keys():
         return [] if was == is_now else [moved]
     try:
-        commits = remote.history(new["git"], was, is_now, new.get("subdir", "."))
+        commits = remote.history(new["git"], was, is_now, folders_taken(new))
     except RockbuildError as error:  # the night is built, and is not lost for want of a list
         return [f"{moved}; {error}"]
     if commits is None:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -110,15 +110,15 @@ class Remote:
             raise RockbuildError("checksum", message, hint="make the bundle again", details=[str(error)]) from None
         return True
 
-    def history(self, url: str, old: str, new: str, folder: str = ".") -> list[Commit] | None:
-        """The branch's own commits after `old` that touch the folder, oldest first. None if `new` is not after it."""
+    def history(self, url: str, old: str, new: str, folders: Sequence[str]) -> list[Commit] | None:
+        """The branch's own commits after `old` that touch the folders, oldest first. None if `new` is not later."""
         self._refuse_offline(url)
         with self._repository(f"cannot read the history of {without_credentials(url)}", new) as git:
             git("--git-dir=.", "config", "--", "remote.origin.url", url)  # a filter needs a remote with a name
             for depth in _HISTORY_DEPTHS:
                 git(*_FETCH, "--filter=blob:none", f"--depth={depth}", "origin", new, as_user=True)
                 if old.encode() in git("--git-dir=.", "rev-list", new).split():
-                    paths = [] if folder == "." else [f":(literal){folder}"]
+                    paths = [] if "." in folders else [f":(literal){folder}" for folder in folders]
                     options = ["--first-parent", "--reverse", "-z", "--format=%H %s"]
                     log = git("--git-dir=.", "log", *options, f"{old}..{new}", "--", *paths).decode(errors="replace")
                     return [Commit(*line.split(" ", 1)) for line in log.split("\0") if line]
