@@ -28,6 +28,12 @@ def test_a_generator_is_told_its_share_of_jobs_and_the_key_is_not(stack):
     assert stack.plan("-j", "1").statuses == {"one": "cached"}
 
 
+def test_a_recipe_adds_to_the_search_path(stack):
+    stack.add("one", 'set(VALUE "$ENV{PATH}")' + WRITE_VALUE, build={"environment": {"PATH": "/first:{search-path}"}})
+    stack.build()
+    assert stack.text("one").startswith("/first:") and "/usr/bin" in stack.text("one")
+
+
 def test_files_of_other_processors_are_left_out(stack):
     names = ["gfx90a6e.db", "gfx90878.db", "gfx942130.db", "gfx1030_36.db", "gfx803_64.db", "common.db"]
     stack.add(

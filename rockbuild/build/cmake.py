@@ -19,7 +19,7 @@ _FOLDER_PLACEHOLDERS = ("prefix", "source", "build")
 def fill(value: str, step: Step, room: Room) -> str:
     """Replace our few placeholders. Any other braces, CMake's ${...} included, are the user's text."""
     known = {name: room.path(name) for name in _FOLDER_PLACEHOLDERS}
-    known |= {"install-prefix": step.prefix, "targets": ";".join(step.targets)}
+    known |= {"install-prefix": step.prefix, "targets": ";".join(step.targets), "search-path": room.environment["PATH"]}
     return re.sub(r"(?<!\$)\{([a-z-]+)\}", lambda match: known.get(match[1], match[0]), value)
 
 
