@@ -1,3 +1,5 @@
+#include <hip/hip_runtime.h>
+
 #include <hipcub/block/block_scan.hpp>
 
 __global__ void running_sum(int* values) {
