@@ -5,9 +5,10 @@ import subprocess
 
 import pytest
 
-from rockbuild.model.data import DATA, TOOLCHAIN
-from rockbuild.model.proofs import read_record
+from rockbuild.build.history import History
+from rockbuild.model.data import TOOLCHAIN
 from rockbuild.model.targets import gpu_table
+from rockbuild.store.store import Store
 
 pytestmark = pytest.mark.real
 
@@ -25,15 +26,11 @@ def test_neither_a_second_run_nor_a_new_target_builds_anything(core):
     assert set(core.run("plan", "--targets", "gfx942,gfx1100,gfx1151").statuses.values()) == {"cached"}
 
 
-def test_every_option_is_used_and_the_record_holds_these_pins(core, tmp_path):
-    core.run("verify", "--record", tmp_path / "record.toml")
-    bundled, fresh = (
-        read_record(path) for path in (DATA / "manifests/proven/rocm-6.4-llvm22.toml", tmp_path / "record.toml")
-    )
-    assert "hip" in fresh.built
-    assert {name: each.pin for name, each in fresh.built.items()} == {
-        name: bundled.built[name].pin for name in fresh.built
-    }
+def test_cmake_reads_every_option_of_the_recipes(core):
+    history = History(Store(core.cache))
+    components = core.run("plan").json["components"]
+    assert "hip" in components
+    assert {name: unused for name, each in components.items() if (unused := history.unused_options(each["key"]))} == {}
 
 
 def test_the_tree_works_when_moved_with_an_empty_environment(core, tmp_path):
