@@ -13,12 +13,13 @@ def test_an_optional_dependency_is_used_only_where_it_can_be(stack):
     stack.add_gpu("kernels", gpu={"exclude": ["gfx906"]})
     stack.add("extra", depends=["kernels"])
     stack.add("one", WRITE_VALUE, optional_depends={"extra": "VALUE", "unpinned": "OTHER"})
-    ran = stack.build("one", "--targets", "gfx906")
+    ran = stack.build("one", "--targets", "gfx906", "--set", "one.VALUE=ON")
     assert (ran.built, stack.text("one")) == ({"one"}, "OFF")
     assert "one is built without extra" in ran.err and "one is built without unpinned" in ran.err
     stack.build("one", "--targets", "gfx906,gfx942")
     assert (stack.text("one"), stack.text("extra")) == ("ON", "extra\n")
     assert stack.plan("one", "--set", "one.VALUE=off").statuses.keys() == {"one"}
+    assert stack.plan("one", "--system", "one").statuses.keys() == {"one"}
 
 
 def test_a_generator_is_told_its_share_of_jobs_and_the_key_is_not(stack):

@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from support.stack import diff, write
+from support.stack import diff, sha256, tarball, write
 
 from rockbuild.model.units import MIB, format_duration, format_size
 
@@ -14,6 +14,12 @@ MISSION = {
     *("llvm", "device-libs", "comgr", "rocr", "hip", "rocblas", "tensile", "rocfft", "miopen", "rccl"),
     *("rocprofiler-sdk", "rocm-smi", "amdsmi"),
 }
+
+
+def pin_archives(stack):
+    for name in stack.document["components"]:
+        archive = write(stack.root / f"{name}.tar.gz", tarball(stack.source(name)))
+        stack.pin(name, source={"url": str(archive), "sha256": sha256(archive.read_bytes())})
 
 
 @pytest.mark.parametrize("release", ["rocm-6.4.3", "rocm-7.2.3", "nightly"])
@@ -52,7 +58,9 @@ def test_a_proof_comes_from_a_checked_build_and_lapses_with_its_pin(stack):
     record = write(stack.root / "manifests/proven/toy.toml", '[unproven]\nkernels = "took too long"\nlater = "no port"')
     stack.add_gpu("kernels")
     stack.add("later", note="lacks a feature")
-    stack.document["profiles"] = {"default": ["kernels"], "full": ["kernels", "later"]}
+    stack.add_gpu("unsupported", gpu={"exclude": ["gfx942"]})
+    pin_archives(stack)
+    stack.document["profiles"] = {"default": ["kernels"], "full": ["kernels", "later", "unsupported"]}
     stack.save()
     said = stack.build("--targets", "gfx942").err
     assert "may fail: kernels\n" in said and said.endswith("--profile full would add later\n")
@@ -68,10 +76,13 @@ def test_a_proof_comes_from_a_checked_build_and_lapses_with_its_pin(stack):
     assert stack.run("verify", "--record", record, "--json", code=1).reason == "no-proof"
     write(stack.root / "mine.toml", 'format = 1\nextends = "manifests/toy.toml"\n[components.kernels]\npatches = []')
     assert "may fail" not in stack.plan("--manifest", "mine.toml").err
+    record.write_text('[built.kernels]\nday = "soon"')
+    assert "warning: manifests/proven/toy.toml:" in stack.plan().err
 
 
 def test_an_option_that_cmake_never_reads_is_told_and_proves_nothing(stack):
     stack.add("one", build={"options": {"MISSPELT:BOOL": True, "CMAKE_INSTALL_MESSAGE": "NEVER"}})
+    pin_archives(stack)
     assert "one does not use MISSPELT\n" in stack.build().err
     assert stack.run("verify", "--record", "record.toml", "--json", code=1).reason == "unused-option"
     assert not (stack.root / "record.toml").exists()

@@ -1,6 +1,7 @@
 """Configuring, building and installing one CMake component in its room."""
 
 import os
+import re
 import shlex
 import shutil
 import time
@@ -128,8 +129,9 @@ class Compilation:
         self._enable_ccache()
 
     def _note_unused(self, variables: set[str]) -> None:
-        if unused := sorted(variables & self._step.declared_options):
-            self._context.history.note_unused_options(self._key, unused)
+        unused = sorted(variables & self._step.declared_options)
+        self._context.history.note_unused_options(self._key, unused)
+        if unused:
             hint = "check the spelling; an option of another version may be gone"
             self._context.listener(Notice(f"{self._step.name} does not use {', '.join(unused)}", hint, warning=True))
 
@@ -221,10 +223,11 @@ class Compilation:
     def _failure(self, phase: str, diagnosis: Diagnosis) -> RockbuildError:
         release = self._context.project.release
         error = diagnosis.explain(self._step.name, phase, release, sandboxed=self.room.sandboxed)
-        said = diagnosis.ending()
+        named = set(re.findall(r"[\w.+-]*\w", diagnosis.ending()))
         for path, entry in self._source.items():
-            if os.path.basename(path) in said and is_lfs_pointer(entry, Path(self._context.store.path_of(entry))):
-                error.hint = f"{path} is only a Git LFS pointer; pin the file itself as one more source, or exclude it"
+            if os.path.basename(path) in named and is_lfs_pointer(entry, Path(self._context.store.path_of(entry))):
+                cure = "pin the file itself as one more source, or exclude it"
+                error.hint = f"{path} is only a Git LFS pointer: {cure}. Otherwise, {error.hint}"
                 break
         return error
 

@@ -82,8 +82,9 @@ class History:
     def note_unused_options(self, key: str, names: list[str]) -> None:
         self._store.remember("unused-options", key, {"names": names})
 
-    def unused_options(self, key: str) -> list[str]:
-        return list(self._store.recall("unused-options", key).get("names", ()))
+    def unused_options(self, key: str) -> list[str] | None:
+        """None if that result was not configured with this cache."""
+        return self._store.recall("unused-options", key).get("names")
 
     def job_memory(self, step: Step) -> int:
         known = self._recall(step)

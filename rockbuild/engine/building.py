@@ -20,7 +20,7 @@ from rockbuild.engine.outcome import ComponentOutcome, Outcome
 from rockbuild.engine.scheduler import Tally
 from rockbuild.engine.session import holding_build_folder, opened
 from rockbuild.engine.sharing import Pusher
-from rockbuild.model.errors import RockbuildError, from_os_error
+from rockbuild.model.errors import RockbuildError, UsageError, from_os_error
 from rockbuild.model.events import TREE, Finished, Listener, Notice, Phase, Planned
 from rockbuild.model.settings import Settings
 from rockbuild.plan.plan import Plan, Project, load_project, make_plan, profile_members
@@ -142,11 +142,14 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
 
 def _what_full_adds(plan: Plan) -> list[Notice]:
     project = plan.project
-    members = () if plan.named else project.graph.to_run(project.release.profiles.get(_FULL, ()))
-    more = [name for name in project.graph.order if name in members and name not in {*plan.members, *plan.skipped}]
-    return (
-        [Notice(f"--profile {_FULL} would add {', '.join(more)}")] if more and project.settings.profile != _FULL else []
-    )
+    if plan.named or project.settings.profile == _FULL or not project.release.profiles.get(_FULL):
+        return []
+    try:
+        added = make_plan(project, project.release.profiles[_FULL], strict=False).members - plan.members
+    except UsageError:  # a fault in a component that was not asked for
+        return []
+    more = [name for name in project.graph.order if name in added]
+    return [Notice(f"--profile {_FULL} would add {', '.join(more)}")] if more else []
 
 
 def _update_tree(

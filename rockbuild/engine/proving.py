@@ -9,11 +9,12 @@ import tomlkit
 
 from rockbuild.build.context import Context
 from rockbuild.engine.forecast import forecast
-from rockbuild.model.errors import RockbuildError
+from rockbuild.model.errors import RockbuildError, UsageError
+from rockbuild.model.events import Notice
 from rockbuild.model.proofs import Proof, read_record
 from rockbuild.model.units import MIB
 from rockbuild.plan.plan import make_plan
-from rockbuild.plan.proofs import pin_digest
+from rockbuild.plan.proofs import can_be_proven, pin_digest
 from rockbuild.plan.steps import Step
 from rockbuild.store.files import write_atomically
 
@@ -22,6 +23,8 @@ _HEAD = "# Written by `rockbuild verify --record`. Only [unproven] is typed in.\
 
 def record_proofs(context: Context, stack: dict[str, Any], names: Collection[str], path: Path) -> None:
     """Of the components in `names`, or of all in the tree. What the file says of others stays."""
+    if stack.get("against"):
+        raise UsageError("usage", "a build with --against proves nothing of the release", hint="build without it")
     record = read_record(path).model_dump(by_alias=True, exclude_none=True)
     in_tree = stack["components"]
     steps = make_plan(context.project, list(names or in_tree)).steps
@@ -31,9 +34,12 @@ def record_proofs(context: Context, stack: dict[str, Any], names: Collection[str
         if forecasts[name].result is None or (name in in_tree and in_tree[name]["key"] != key):
             hint = "run `rockbuild build` with the same settings first"
             raise RockbuildError("no-proof", f"the tree does not hold {name} as it is pinned now", hint=hint)
-        if name not in in_tree or (names and name not in names) or step.checkout or step.system:
+        if name not in in_tree or (names and name not in names) or not can_be_proven(step):
             continue
-        if unused := context.history.unused_options(str(key)):
+        unused = context.history.unused_options(str(key))
+        if unused is None and step.compiles:
+            context.listener(Notice(f"{name} was built elsewhere, so it may have unused options", warning=True))
+        if unused:
             message = f"CMake reported that {name} does not use {', '.join(unused)}"
             raise RockbuildError("unused-option", message, hint="correct its recipe, and build it again")
         record["prebuilt" if step.prebuilt else "built"][name] = _proof(context, step)
@@ -45,6 +51,8 @@ def record_proofs(context: Context, stack: dict[str, Any], names: Collection[str
 
 def _proof(context: Context, step: Step) -> dict[str, Any]:
     proof: dict[str, Any] = {"pin": pin_digest(step, context.project.lock), "day": datetime.now(UTC).date()}
+    if step.compiles and not context.sandboxed:
+        proof["host"] = True
     if step.compiles and (measured := context.history.measured(step)):
         proof["cpu-seconds"] = round(measured.cpu_seconds)
         proof["job-mib"] = round(max(measured.job_memory, measured.link_memory) / MIB)

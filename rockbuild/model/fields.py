@@ -52,7 +52,7 @@ def _matching(pattern: str, what: str, *, lower: bool = False) -> AfterValidator
     return AfterValidator(check)
 
 
-def _inner_path(value: str) -> str:
+def inner_path(value: str) -> str:
     path = posixpath.normpath(value)
     if path.startswith("/") or ".." in path.split("/") or "\0" in path:
         raise ValueError(f'"{value}" must be a relative path that stays inside its folder')
@@ -97,7 +97,7 @@ OneOrMany = BeforeValidator(_as_list)
 _ONE_OR_MANY_STRINGS = WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}})
 
 Text = Annotated[str, AfterValidator(_text)]
-InnerPath = Annotated[str, AfterValidator(_inner_path)]
+InnerPath = Annotated[str, AfterValidator(inner_path)]
 Flags = Annotated[tuple[Text, ...], BeforeValidator(_as_words), _ONE_OR_MANY_STRINGS]
 Keys = Annotated[tuple[Text, ...], OneOrMany, _ONE_OR_MANY_STRINGS]
 Patterns = Annotated[tuple[Annotated[Text, AfterValidator(posixpath.normpath)], ...], OneOrMany, _ONE_OR_MANY_STRINGS]

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from rockbuild.model.errors import UsageError
 from rockbuild.model.fields import Name, Sha256, Table, Text
 from rockbuild.model.tomlfile import read_toml
 from rockbuild.model.validation import validate
@@ -15,6 +16,7 @@ class Proof(Table):
     pin: Sha256  # of the sources and patches, so that a proof lapses when they change
     day: date
     targets: tuple[Text, ...] = ()
+    host: bool | None = None  # set if it was built without the sandbox
     cpu_seconds: int | None = None  # with cold compiler caches
     job_mib: int | None = None  # the peak of its largest compile or link
 
@@ -31,4 +33,8 @@ def record_path(manifest: Path) -> Path:
 
 
 def read_record(path: Path) -> Record:
-    return validate(Record, read_toml(path)) if path.exists() else Record()
+    try:
+        return validate(Record, read_toml(path)) if path.exists() else Record()
+    except UsageError as error:
+        error.hint = "correct or remove the entry; docs/releases.md describes the record"
+        raise

@@ -28,6 +28,7 @@ from rockbuild.model.fields import (
     Variable,
     Variables,
     Version,
+    inner_path,
 )
 
 MANIFEST_FORMAT = 1
@@ -108,6 +109,13 @@ class RecipeFields(Table):
     check: Check = Check.model_construct()
     tests: Tests | None = None
 
+    @field_validator("optional_depends")
+    @classmethod
+    def _distinct_switches(cls, switches: dict[str, str]) -> dict[str, str]:
+        if len(set(switches.values())) < len(switches):
+            raise ValueError("each optional dependency needs a switch of its own")
+        return switches
+
 
 class Recipe(RecipeFields):
     summary: str = Field(description="One line on what it is")
@@ -139,6 +147,14 @@ class Source(Table):
     exclude: Patterns = Field((), description="Patterns of paths to leave out, before layout applies")
     layout: dict[InnerPath, InnerPath] = Field({}, description="Take only these paths, each to a new place")
     into: InnerPath = Field(".", description="The folder of the source tree that receives it")
+
+    @field_validator("submodules", mode="before")
+    @classmethod
+    def _folders_or_switch(cls, value: Any) -> Any:
+        """A union's own error would speak only of true and false."""
+        if value == "" or (isinstance(value, list) and not all(isinstance(each, str) and each for each in value)):
+            raise ValueError("expected true, false or a list of folders")
+        return [inner_path(each) for each in value] if isinstance(value, list) else value
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

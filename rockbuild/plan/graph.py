@@ -12,11 +12,12 @@ from rockbuild.model.tomlfile import KeyPath
 from rockbuild.model.toolchains import toolchain
 from rockbuild.plan.component_targets import select_targets
 
-_CMAKE_FALSE = {"", "0", "OFF", "NO", "N", "FALSE", "IGNORE"}
+_CMAKE_FALSE = {"", "0", "OFF", "NO", "N", "FALSE", "IGNORE", "NOTFOUND"}
 
 
 class Graph:
-    def __init__(self, release: Release, *, with_tests: bool = False, targets: tuple[str, ...] = ()) -> None:
+    def __init__(self, release: Release, *, with_tests: bool = False, targets: tuple[str, ...] | None = ()) -> None:
+        """`targets` decide which optional dependencies count. With None, none does."""
         self._all: nx.DiGraph[str] = nx.DiGraph()
         self._runtime: nx.DiGraph[str] = nx.DiGraph()
         self._all.add_nodes_from(release.components)
@@ -28,7 +29,8 @@ class Graph:
                 if keys[0] == "depends":
                     self._runtime.add_edge(component.name, needed)
         self._switches: dict[str, dict[str, str]] = {name: {} for name in release.components}
-        self._add_optional(release, targets)
+        if targets is not None:
+            self._add_optional(release, targets)
         try:
             self.order = list(nx.lexicographical_topological_sort(self._all.reverse(copy=False)))
         except nx.NetworkXUnfeasible:

@@ -51,6 +51,7 @@ def key_document(
                 "debug-info": step.debug_info,
             },
         }
+        document["build"] |= {"jobs-variable": build.jobs_variable} if build.jobs_variable else {}
         document["build"] |= {f"{kind} flags of the environment": flags for kind, flags in step.host_flags.items()}
     if install.per_target:
         document["install"]["per-target"] = list(install.per_target)

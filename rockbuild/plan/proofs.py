@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rockbuild.model.digests import digest_json
+from rockbuild.model.errors import UsageError
 from rockbuild.model.events import Notice
 from rockbuild.model.lock import Lock
 from rockbuild.model.proofs import Proof, read_record, record_path
@@ -17,6 +18,11 @@ _ORIGINS = {"url", "debian", "git"}  # where a file comes from does not change i
 class Standing:
     proof: Proof | None
     evidence: str | None = None  # why there is none, if it was tried
+
+
+def can_be_proven(step: Step) -> bool:
+    """Not what comes from a folder of this machine, which no pin holds still."""
+    return not (step.checkout or step.system or any(source.path for source in step.sources))
 
 
 def pin_digest(step: Step, lock: Lock) -> str:
@@ -39,7 +45,7 @@ def standings(release: Release, lock: Lock, steps: Iterable[Step]) -> dict[str, 
             for file, name in step.component.pin_files
             for key in ("source", "patches", "prebuilt")
         )
-        if not (repinned or step.checkout or step.system):
+        if can_be_proven(step) and not repinned:
             proof = (record.prebuilt if step.prebuilt else record.built).get(step.name)
             current = proof is not None and proof.pin == pin_digest(step, lock)
             found[step.name] = Standing(proof) if current else Standing(None, record.unproven.get(step.name))
@@ -47,6 +53,9 @@ def standings(release: Release, lock: Lock, steps: Iterable[Step]) -> dict[str, 
 
 
 def unproven_notices(release: Release, lock: Lock, steps: Iterable[Step]) -> list[Notice]:
-    unproven = [name for name, standing in standings(release, lock, steps).items() if standing.proof is None]
+    try:
+        unproven = [name for name, standing in standings(release, lock, steps).items() if standing.proof is None]
+    except UsageError as error:  # the record only informs, so it stops no build
+        return [Notice(str(error), error.hint, warning=True)]
     message = f"pinned, but never built and checked, so they may fail: {', '.join(unproven)}"
     return [Notice(message, "`rockbuild list` shows what is proven", warning=True)] if unproven else []

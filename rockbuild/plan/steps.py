@@ -113,7 +113,7 @@ def resolve_step(
     del options["CMAKE_PREFIX_PATH"]
     # NAME:TYPE and NAME are one variable, and the later setting must win.
     receivers = {_untyped(variable): variable for variable in (recipe.gpu.variable if recipe.gpu else ())}
-    for written, value in [*switches.items(), *recipe.build.options.items(), *(tests.options.items() if tests else ())]:
+    for written, value in [*recipe.build.options.items(), *(tests.options.items() if tests else ()), *switches.items()]:
         bare = _untyped(written)
         name = bare if _EXTENDED.fullmatch(bare) else receivers.get(bare, written)
         options = {other: kept for other, kept in options.items() if _untyped(other) != bare} | {name: value}
@@ -123,6 +123,10 @@ def resolve_step(
             message = f"{component.name} sets {variable}, which receives the GPU targets"
             raise UsageError("bad-value", message, hint="choose targets with --targets, and remove the option")
         options[variable] = ";".join(targets)
+
+    if recipe.install.per_target and not recipe.gpu:
+        message = f"{component.name} has install.per-target, but no targets"
+        raise UsageError("bad-value", message, where=component.where("install"), hint="give it a [gpu] table")
 
     patches = () if prebuilt or checkout else pin.patches
     return Step(

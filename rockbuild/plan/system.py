@@ -21,7 +21,7 @@ def system_prefixes(release: Release, settings: Settings) -> dict[str, str]:
         if not os.path.isdir(folder):
             hint = f"give the prefix that it is installed under, or build it again with --no-system {name}"
             raise UsageError("missing-file", f"--system {name}={folder}: there is no such folder", hint=hint)
-    graph = Graph(release) if named else None
+    graph = Graph(release, targets=None) if named else None
     implied = {each: folder for name, folder in named.items() if graph for each in graph.to_run([name])}
     return dict(sorted((implied | named).items()))
 
@@ -31,9 +31,10 @@ def with_system(release: Release, prefixes: Mapping[str, str]) -> Release:
     components = dict(release.components)
     for name in prefixes:
         recipe = components[name].recipe
-        changes = {
+        changes: dict[str, object] = {
             **dict.fromkeys(("build_depends", "system_packages", "python_packages"), ()),
             **dict.fromkeys(("gpu", "tests")),
+            "optional_depends": {},
             "build": Build.model_validate({"system": "copy", "install-dir": recipe.build.install_dir}),
             "install": recipe.install.model_copy(update={"files": {}, "remove": (), "per_target": ()}),
             "check": Check.model_construct(),

@@ -32,4 +32,5 @@ def _proven(component: dict[str, Any]) -> str:
     facts = [",".join(proof["targets"])] if proof["targets"] else []
     if proof["cpu_seconds"] is not None and proof["job_mib"] is not None:
         facts += [format_duration(proof["cpu_seconds"]), format_size(proof["job_mib"] * MIB)]
+    facts += ["with --host"] if proof["host"] else []
     return f"yes ({'; '.join(facts)})" if facts else "yes"
