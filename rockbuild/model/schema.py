@@ -82,7 +82,7 @@ class Gpu(Table):
 class Check(Table):
     files: InnerPaths = Field((), description="Paths or patterns that must exist")
     device_code: InnerPaths = Field((), description="Files that must hold code for exactly the component's targets")
-    kernel_files: TargetPatterns = Field((), description="Patterns with {target} that must match exactly its targets")
+    kernel_files: InnerPaths = Field((), description="Patterns with {target} that must match exactly its targets")
     smoke: Names = Field((), description="Programs in toolchain/smoke that must pass")
 
 

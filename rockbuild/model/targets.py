@@ -69,7 +69,7 @@ def processors_in(paths: Iterable[str], pattern: str) -> dict[str, str]:
     """The paths that match a pattern with * and {target}, each with the processor that it names."""
     parts = (re.escape(part).replace(r"\*", "[^/]*?") for part in pattern.split("{target}"))
     expression = re.compile(_PROCESSOR_IN_NAME.join(parts))
-    return {path: match[1] for path in paths if (match := expression.fullmatch(path))}
+    return {path: match[1] for path in paths if (match := expression.fullmatch(path)) and match.groups()}
 
 
 def parse_targets(text: str) -> tuple[str, ...]:
