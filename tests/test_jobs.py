@@ -123,15 +123,17 @@ def test_a_job_that_is_always_killed_says_memory(stack):
 
 
 def test_recorded_durations_put_the_critical_path_first_and_give_an_estimate(stack):
-    add_jobs(stack, "brief", 1, seconds=0)
-    add_jobs(stack, "long", 1, seconds=0)
+    roots = ["brief1", "brief2", "brief3", "brief4", "long"]
+    for name in roots:
+        add_jobs(stack, name, 1)
     burn = "import time\nwhile time.process_time() < 1: pass\n"
     stack.add_script("tail", burn, depends=["long"])
     stack.build("-j1")
     (stack.root / "jobs").unlink()
-    for name in ("brief", "long", "tail"):
+    for name in (*roots, "tail"):
         write(stack.source(name) / "data.txt", "edited")
     planned = stack.plan().json
     assert planned["seconds"] >= planned["components"]["tail"]["seconds"] >= 0.5
     stack.build("-j1")
-    assert (stack.root / "jobs").read_text().split()[1] == "long"
+    started = [line.split()[1] for line in (stack.root / "jobs").read_text().splitlines() if line[0] == "+"]
+    assert "long" in started[:2]  # a free slot goes to whichever has its source first; the rest wait, and are ranked
