@@ -14,7 +14,7 @@ from rockbuild.engine import config, runs, unchanged, watched
 from rockbuild.engine.against import Borrowed, borrow
 from rockbuild.engine.contents import choose_components, compose
 from rockbuild.engine.executing import execute
-from rockbuild.engine.forecast import BORROWED, estimate, forecast, reason_to_build
+from rockbuild.engine.forecast import BORROWED, estimate, forecast, pending_steps, reason_to_build
 from rockbuild.engine.locks import lock_document, save_lock
 from rockbuild.engine.outcome import ComponentOutcome, Outcome
 from rockbuild.engine.scheduler import Tally
@@ -60,7 +60,7 @@ def plan(settings: Settings, names: Sequence[str], dependents: bool, listener: L
     outcome = Outcome(settings.dist)
     with opened(project, listener) as context:
         forecasts = forecast(context, planned.steps, known_outputs(borrow(context, planned)))
-        pending = {name: step for name, step in planned.steps.items() if forecasts[name].is_pending}
+        pending = pending_steps(planned.steps, forecasts)
         for name, step in planned.steps.items():
             expected = forecasts[name]
             if name in pending:
@@ -99,7 +99,7 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
             install_tools(context, list(planned.steps.values()))
         borrowed = borrow(context, planned)
         forecasts = forecast(context, planned.steps, known_outputs(borrowed))
-        pending = {name: step for name, step in planned.steps.items() if forecasts[name].is_pending}
+        pending = pending_steps(planned.steps, forecasts)
         preflight(context, list(pending.values()))
         unchanged.forget(settings)
         as_chosen = replace(project.settings, system=settings.system)

@@ -7,12 +7,11 @@ from pathlib import Path
 
 from rockbuild.build.context import Context
 from rockbuild.engine import config
-from rockbuild.engine.fetching import pinned_step
 from rockbuild.engine.session import holding_build_folder, opened
 from rockbuild.model.errors import RockbuildError, UsageError
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.settings import Settings
-from rockbuild.plan.plan import load_project
+from rockbuild.plan.plan import load_project, pinned_step
 from rockbuild.plan.steps import Step
 from rockbuild.sources.checkouts import make_checkout
 from rockbuild.sources.git import GitFailed

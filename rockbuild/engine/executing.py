@@ -12,7 +12,7 @@ from rockbuild.build.context import Context
 from rockbuild.build.history import Usage
 from rockbuild.build.preflight import preflight
 from rockbuild.build.runner import run_step
-from rockbuild.engine.forecast import Forecast, forecast
+from rockbuild.engine.forecast import Forecast, forecast, pending_steps
 from rockbuild.engine.scheduler import Scheduler, Tally
 from rockbuild.engine.sharing import Pusher, pull_pieces, stays_here
 from rockbuild.model.extras import require_extra
@@ -56,7 +56,7 @@ def execute(
 
         progress = Tally()
         while True:
-            pending = [step for name, step in steps.items() if forecasts[name].is_pending and step.compiles]
+            pending = [step for step in pending_steps(steps, forecasts).values() if step.compiles]
             for step in pending if context.settings.cluster else ():
                 if not stays_here(context, step):
                     cluster = cluster or stack.enter_context(contextlib.closing(_join_cluster(context)))
@@ -67,7 +67,7 @@ def execute(
                 return progress
             # A result that was counted on did not arrive, so it and what follows are planned anew.
             forecasts = forecast(context, steps, known)
-            preflight(context, [step for name, step in steps.items() if forecasts[name].is_pending])
+            preflight(context, list(pending_steps(steps, forecasts).values()))
 
 
 def _join_cluster(context: Context) -> Cluster:

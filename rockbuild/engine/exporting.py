@@ -6,14 +6,13 @@ from pathlib import Path
 
 from rockbuild.build.context import Context
 from rockbuild.engine.developing import check_out_pin
-from rockbuild.engine.fetching import pinned_step
 from rockbuild.engine.overlay import editing_pin, own_root, set_list
 from rockbuild.engine.session import opened
 from rockbuild.model.errors import RockbuildError, UsageError
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.release import DataFile
 from rockbuild.model.settings import Settings
-from rockbuild.plan.plan import load_project
+from rockbuild.plan.plan import load_project, pinned_step
 from rockbuild.plan.steps import Step
 from rockbuild.sources.checkouts import Checkout, Commit
 from rockbuild.sources.git import GitFailed

@@ -1,8 +1,7 @@
-"""`fetch` and `patch check`: getting sources into the cache without building them."""
+"""`fetch`: getting sources into the cache without building them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 
 from rockbuild.build.context import Context
@@ -12,7 +11,7 @@ from rockbuild.model.errors import RockbuildError
 from rockbuild.model.events import Listener
 from rockbuild.model.settings import Settings
 from rockbuild.model.toolchains import build_root_spec
-from rockbuild.plan.plan import Project, load_project, make_plan, step_for
+from rockbuild.plan.plan import load_project, make_plan
 from rockbuild.plan.steps import Step, root_packages
 
 Failures = dict[str, RockbuildError | None]  # for each component, what went wrong
@@ -23,7 +22,7 @@ def fetch(settings: Settings, names: Sequence[str], listener: Listener) -> Failu
     project = load_project(settings)
     steps = make_plan(project, names, strict=False).steps
     with opened(project, listener) as context:
-        return _each(context, {name: partial(fetch_step, context, step) for name, step in steps.items()})
+        return fetch_each(context, {name: partial(fetch_step, context, step) for name, step in steps.items()})
 
 
 def fetch_step(context: Context, step: Step) -> None:
@@ -42,23 +41,7 @@ def packages_to_fetch(context: Context, step: Step) -> tuple[str, ...]:
     return ("patchelf",) if step.system_packages or step.toolchain.needs else ()
 
 
-def pinned_step(project: Project, name: str) -> Step:
-    """The step for a component's pinned source and patches, whether or not it is developed or prebuilt."""
-    from_source = (name,) if project.release.components[name].pin.source else ()
-    return step_for(replace(project, settings=replace(project.settings, develop={}, from_source=from_source)), name, ())
-
-
-def check_patches(settings: Settings, names: Sequence[str], listener: Listener) -> tuple[dict[str, int], Failures]:
-    """How many patches each component has, and whether they apply."""
-    project = load_project(settings)
-    components = [project.release.component(name) for name in names] or project.release.components.values()
-    steps = {each.name: pinned_step(project, each.name) for each in components if each.pin.patches}
-    with opened(project, listener) as context:
-        failures = _each(context, {name: partial(patched_source, context, step) for name, step in steps.items()})
-    return {name: len(step.patches) for name, step in steps.items()}, failures
-
-
-def _each(context: Context, tasks: Mapping[str, Callable[[], object]]) -> Failures:
+def fetch_each(context: Context, tasks: Mapping[str, Callable[[], object]]) -> Failures:
     def attempt(name: str) -> RockbuildError | None:
         try:
             tasks[name]()

@@ -65,6 +65,10 @@ def forecast(context: Context, steps: Mapping[str, Step], known: Mapping[str, st
     return forecasts
 
 
+def pending_steps(steps: Mapping[str, Step], forecasts: Mapping[str, Forecast]) -> dict[str, Step]:
+    return {name: step for name, step in steps.items() if forecasts[name].is_pending}
+
+
 def _record_path(settings: Settings, name: str) -> Path:
     return settings.state_dir / "components" / f"{name}.json"
 

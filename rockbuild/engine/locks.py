@@ -16,6 +16,7 @@ from rockbuild.model.lock import LOCK_NAME
 from rockbuild.model.release import Release, load_release
 from rockbuild.model.schema import MANIFEST_FORMAT
 from rockbuild.model.settings import Settings
+from rockbuild.model.undecodable import UNDECODABLE
 from rockbuild.plan.overrides import with_overrides
 from rockbuild.plan.plan import Project
 from rockbuild.sources.http import without_credentials
@@ -23,7 +24,7 @@ from rockbuild.store.files import write_atomically
 
 LockDocument = dict[str, Any]
 _PIN_KEYS = {"version", "source", "patches", "prebuilt"}
-_NOT_PLAIN_TEXT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\udc80-\udcff]")
+_NOT_PLAIN_TEXT = re.compile(rf"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f{UNDECODABLE}]")
 _HEAD = "# Written by rockbuild. To build exactly this: rockbuild --manifest THIS-FILE\n"
 
 

@@ -13,7 +13,7 @@ from rockbuild.build.preflight import preflight
 from rockbuild.engine.against import borrow
 from rockbuild.engine.building import known_outputs, plan_for
 from rockbuild.engine.executing import execute
-from rockbuild.engine.forecast import forecast
+from rockbuild.engine.forecast import forecast, pending_steps
 from rockbuild.engine.scheduler import Tally
 from rockbuild.engine.session import holding_build_folder, opened
 from rockbuild.model.errors import RockbuildError
@@ -134,7 +134,7 @@ def _build(settings: Settings, names: Sequence[str], under_test: Collection[str]
         store.open_for_writing()
         known = known_outputs(borrow(context, plan))
         forecasts = forecast(context, plan.steps, known)
-        pending = [step for name, step in plan.steps.items() if forecasts[name].is_pending]
+        pending = list(pending_steps(plan.steps, forecasts).values())
         preflight(context, pending)
         listener(Planned({step.name: context.history.seconds(step, context.jobs) for step in pending}, None))
         with context.monitor.watching(context.pool):

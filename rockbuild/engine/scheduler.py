@@ -11,7 +11,14 @@ from rockbuild.build.compilation import Inputs
 from rockbuild.build.context import Context
 from rockbuild.build.history import Usage
 from rockbuild.build.runner import open_log
-from rockbuild.engine.forecast import Forecast, document_for, note_result, reason_to_build, remaining_seconds
+from rockbuild.engine.forecast import (
+    Forecast,
+    document_for,
+    note_result,
+    pending_steps,
+    reason_to_build,
+    remaining_seconds,
+)
 from rockbuild.engine.inputs import FETCHERS, combined, patched_source
 from rockbuild.engine.outcome import ComponentOutcome
 from rockbuild.model.digests import digest_json
@@ -54,7 +61,7 @@ class Scheduler:
         self._steps = steps
         self._forecasts = forecasts
         self._outputs = dict(known)
-        self._pending = {name: step for name, step in steps.items() if forecasts[name].is_pending}
+        self._pending = pending_steps(steps, forecasts)
         self._wanted = {*wanted, *(name for step in self._pending.values() for name in step.mounts)}
         self._priority = remaining_seconds(context, self._pending)
         self._sources: dict[str, Future[tuple[str, Tree]]] = {}

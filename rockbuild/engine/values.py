@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from rockbuild.model.errors import UsageError
 from rockbuild.model.settings import SYSTEM_PREFIX, is_manifest_path
+from rockbuild.model.undecodable import UNDECODABLE, is_undecodable
 from rockbuild.model.units import parse_size
 
 MAX_JOBS = 4096
@@ -75,7 +76,7 @@ def _overrides(value: Any, folder: Path) -> dict[str, str]:
         return flat
     pairs = [str(item).partition("=") for item in (value if isinstance(value, list | tuple) else [value])]
     for name, equals, setting in pairs:
-        if re.search(r"[\udc80-\udcff]", name + setting):
+        if is_undecodable(name + setting):
             raise ValueError("it is not UTF-8, and a lock could not hold it")
         if not equals or "." not in name:
             raise ValueError(f'"{name}" is not of the form COMPONENT.OPTION=VALUE')
@@ -97,7 +98,7 @@ def _libdir(value: Any, folder: Path) -> str:
 
 
 def _plain_path(path: str) -> str:
-    if awkward := re.search(r"[;:$#%\"'\\|`\[\]{}=*?\x00-\x1f\udc80-\udcff]", path):
+    if awkward := re.search(rf"[;:$#%\"'\\|`\[\]{{}}=*?\x00-\x1f{UNDECODABLE}]", path):
         raise ValueError(f"CMake, run paths or package formats cannot take {awkward[0]!r} in this path")
     return path
 

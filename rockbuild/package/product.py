@@ -11,6 +11,7 @@ from rockbuild.dist.audit import altered_files
 from rockbuild.dist.stack import STACK_PATH, VERSION_PATH
 from rockbuild.model.digests import digest_bytes, digest_file
 from rockbuild.model.errors import RockbuildError, UsageError
+from rockbuild.model.undecodable import UNDECODABLE
 from rockbuild.store.files import walk
 from rockbuild.store.tree import FOLDER, Entry, Tree, normalised
 
@@ -32,7 +33,7 @@ class Choices:
     def __post_init__(self) -> None:
         for option, value, pattern, shape in (
             ("name", self.name, r"[a-z][a-z0-9]+([.-][a-z0-9]+)*", "lower-case letters, digits, . and -"),
-            ("vendor", self.vendor, r"[^\s\udc80-\udcff]+( [^\s\udc80-\udcff]+)*", "one line of text"),
+            ("vendor", self.vendor, rf"[^\s{UNDECODABLE}]+( [^\s{UNDECODABLE}]+)*", "one line of text"),
             ("package-version", self.version or "0", r"[0-9][a-z0-9.+~]*", "a digit, then letters, digits and . + ~"),
             ("revision", self.revision, r"[a-z0-9][a-z0-9.+~]*", "letters, digits and . + ~"),
         ):

@@ -18,6 +18,7 @@ from rockbuild.model.data import TOOLCHAIN
 from rockbuild.model.digests import digest_bytes
 from rockbuild.model.errors import UsageError
 from rockbuild.model.toolchains import build_root_spec
+from rockbuild.model.undecodable import is_undecodable
 from rockbuild.package import parts
 from rockbuild.package.product import Product
 from rockbuild.store.store import file_mode
@@ -38,7 +39,7 @@ def wheel_version(product: Product) -> str:
 def write_wheel(context: Context, product: Product, output: Path) -> list[Path]:
     module, version = re.sub(r"[.-]", "_", product.choices.name) + "_sdk", wheel_version(product)
     information, tag = f"{module}-{version}.dist-info", f"py3-none-{_platform(product)}"
-    if odd := [path for path in product.tree if re.search(r"[\udc80-\udcff]", path)]:
+    if odd := [path for path in product.tree if is_undecodable(path)]:
         message = f"a wheel's file names must be UTF-8, and {min(odd)} is not"
         raise UsageError("bad-path", message, hint="leave it out with `remove` in the recipe's [install] table")
     programs = _programs(product)

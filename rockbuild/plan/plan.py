@@ -151,3 +151,9 @@ def step_for(project: Project, name: str, targets: tuple[str, ...], available: s
 def _in_order(project: Project, names: Iterable[str]) -> list[str]:
     chosen = set(names)
     return [name for name in project.graph.order if name in chosen]
+
+
+def pinned_step(project: Project, name: str) -> Step:
+    """The step for a component's pinned source and patches, whether or not it is developed or prebuilt."""
+    from_source = (name,) if project.release.components[name].pin.source else ()
+    return step_for(replace(project, settings=replace(project.settings, develop={}, from_source=from_source)), name, ())

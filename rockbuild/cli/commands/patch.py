@@ -21,7 +21,7 @@ def export(invocation: Invocation, component: str, since: str | None) -> None:
 @components_argument
 def check(invocation: Invocation, components: tuple[str, ...]) -> None:
     """Try every patch against its pinned source, and build nothing."""
-    from rockbuild.engine.fetching import check_patches
+    from rockbuild.engine.patch_checking import check_patches
 
     with watching() as listener:
         counts, failures = check_patches(invocation.settings, components, listener)

@@ -17,7 +17,7 @@ from rockbuild.ui.text import remark
 @click.argument("words", nargs=-1, metavar="[-- COMMAND...]")
 def command(invocation: Invocation, component: str, words: tuple[str, ...]) -> None:
     """Enter a component's build environment, or run a command in it."""
-    from rockbuild.engine.visiting import entering
+    from rockbuild.engine.entering import entering
 
     with entering(invocation.settings, component, words, PlainView()) as entrance:
         terminal = {name: os.environ[name] for name in ("TERM",) if name in os.environ}

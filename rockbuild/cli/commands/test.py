@@ -11,7 +11,7 @@ from rockbuild.ui.watching import watching
 @click.argument("arguments", nargs=-1, metavar="[-- CTEST-ARGUMENT...]")
 def command(invocation: Invocation, component: str, arguments: tuple[str, ...]) -> None:
     """Build and run a component's own ctest suite."""
-    from rockbuild.engine.visiting import run_tests
+    from rockbuild.engine.testing import run_tests
 
     with watching() as listener:
         suite = run_tests(invocation.settings, component, arguments, listener)
