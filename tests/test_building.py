@@ -125,6 +125,17 @@ def test_an_edited_tree_is_noticed_restored_and_cannot_damage_the_store(chain):
     assert snapshot(chain.dist) == before
 
 
+@pytest.mark.parametrize("path", [".", "share/top", "share/top/data.txt"])
+def test_a_changed_mode_in_the_tree_is_restored(stack, path):
+    stack.add("top")
+    for _ in range(2):  # the second leaves the stamp for a quick answer
+        stack.build()
+    before = (stack.dist / path).stat().st_mode
+    (stack.dist / path).chmod(0o700)
+    stack.build()
+    assert (stack.dist / path).stat().st_mode == before
+
+
 @pytest.mark.parametrize("damage", ["delete", "truncate", "flip"])
 def test_a_damaged_store_file_never_reaches_a_good_tree(stack, damage):
     stack.add("base")

@@ -1,6 +1,7 @@
 """Offline bundles and locks."""
 
 import shutil
+import tarfile
 
 import pytest
 from support.stack import Stack, commit, diff, git, sha256, snapshot, tarball, write
@@ -63,3 +64,14 @@ def test_what_is_not_a_whole_bundle_is_named(bundled):
     assert bundled.build("--bundle", other, env=ALONE, code=2).reason == "bad-bundle"
     assert bundled.run("fetch", "--json", "--bundle", other, code=2).reason == "exists"
     assert other.read_text() == "my notes"
+
+
+def test_no_member_of_a_bundle_reaches_the_disk_by_its_name(bundled, tmp_path):
+    with tarfile.open(bundled.bundle, "a") as archive:
+        link = tarfile.TarInfo("link")
+        link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path)
+        archive.addfile(link)
+        for name in ("../escaped", "files/../../escaped", f"{tmp_path}/escaped", "link/escaped"):
+            archive.addfile(tarfile.TarInfo(name))
+    bundled.build("--offline", "--bundle", bundled.bundle, env=ALONE)
+    assert not list(tmp_path.rglob("escaped"))

@@ -120,6 +120,21 @@ def test_a_disk_that_fills_warns_first_fails_clearly_and_leaves_the_store_sound(
     assert ran.statuses == {"base": "cached", "one": "built"}
 
 
+def test_a_build_folder_that_fills_fails_clearly_and_keeps_its_tree(stack):
+    cmake = """
+        execute_process(COMMAND head -c ${SIZE} /dev/zero OUTPUT_FILE ${CMAKE_BINARY_DIR}/big)
+        install(FILES ${CMAKE_BINARY_DIR}/big TYPE DATA)
+    """
+    stack.add("one", cmake)
+    script = """
+        rockbuild --build-dir disk --set one.SIZE=1 >&2
+        rockbuild --build-dir disk --set one.SIZE=30M >&2; echo "exit $?, $(wc -c <disk/dist/rocm/share/big) byte" >&2
+        mount -o remount,size=200m disk; rockbuild --build-dir disk >&2; wc -c <disk/dist/rocm/share/big
+    """
+    ran = on_own_mount(stack, script).expect(0)
+    assert "free some room" in ran.err and "exit 1, 1 byte" in ran.err and int(ran.out) == 30 << 20
+
+
 def test_a_read_only_cache_is_a_clear_error(stack):
     stack.add("one")
     assert (

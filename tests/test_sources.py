@@ -138,3 +138,29 @@ def test_a_malformed_url_is_an_error_in_a_pin_and_passed_over_as_a_mirror(stack,
     stack.build("--mirror", "http://[bad")
     stack.pin("one", source={"url": "http://[bad/x.tar", "sha256": sha256(served)})
     assert "toy.toml:" in stack.plan(code=2).err
+
+
+def test_a_zip_with_the_separators_of_windows(stack):
+    stack.add("one", "install(FILES inner/data.txt DESTINATION share/one)")
+    members = {"top\\CMakeLists.txt": (stack.source("one") / "CMakeLists.txt").read_text(), "top\\inner\\": ""}
+    with zipfile.ZipFile(stack.root / "one.zip", "w") as archive:
+        for name, content in (members | {"top\\inner\\data.txt": "zipped"}).items():
+            info = zipfile.ZipInfo(name)
+            info.create_system = 0
+            archive.writestr(info, content)
+    stack.pin("one", source={"url": "../one.zip", "sha256": sha256((stack.root / "one.zip").read_bytes())})
+    stack.build()
+    assert stack.text("one") == "zipped"
+
+
+def test_a_git_server_that_fails_once_is_asked_again(stack, server):
+    stack.add("one")
+    stack.pin("one", source={"git": f"{server.url}/one", "commit": commit(stack.source("one"))})
+    git(stack.source("one"), "update-server-info")
+    repository = stack.source("one") / ".git"
+    server.files = {f"/one/{path.relative_to(repository)}": path for path in repository.rglob("*") if path.is_file()}
+    server.files["/one/info/refs?service=git-upload-pack"] = repository / "info/refs"
+    server.faults = [404]
+    assert stack.build(code=1).reason == "git" and len(server.requests) == 1
+    server.faults = [503]
+    assert stack.build().built == {"one"}

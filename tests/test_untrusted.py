@@ -11,6 +11,9 @@ import pytest
 from support.stack import commit, git, sha256, write
 
 from rockbuild.model.data import TOOLCHAIN
+from rockbuild.model.errors import RockbuildError
+from rockbuild.sources import archives
+from rockbuild.store.store import Store
 
 
 def as_tar(members):
@@ -118,3 +121,38 @@ def test_a_cut_damaged_or_very_deep_archive_is_refused(stack):
     for archive in (whole[:600], whole[:512] + b"?" + whole[513:], b"BZh9" + whole):
         assert refusal_of(stack, archive) == "bad-archive"
     assert refusal_of(stack, as_tar([("a/" * 1500 + "x", tarfile.REGTYPE, "")])) == "too-large"
+
+
+def test_an_archive_of_too_many_files_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "MAX_ENTRIES", 3)  # five million would take minutes
+    store = Store(tmp_path / "cache")
+    store.open_for_writing()
+
+    def unpack(names):
+        path = write(tmp_path / "archive", as_tar([(name, tarfile.REGTYPE, "") for name in names]))
+        return archives.unpack(store, path, "archive", lambda: None)
+
+    assert unpack("abc").keys() == set("abc")
+    for names in ("abcd", "aaaa"):
+        with pytest.raises(RockbuildError, match=r"over .* 3 files"):
+            unpack(names)
+
+
+def test_a_download_past_the_limit_is_refused_by_its_header(stack, server):
+    server.files["/one.tar"], server.faults = b"start", ["huge"]
+    stack.add("one", pin={"source": {"url": f"{server.url}/one.tar", "sha256": "0" * 64}})
+    assert "over 256 GiB" in stack.build(code=1).err and len(server.requests) == 1
+
+
+def test_submodules_past_the_limit_are_refused(stack):
+    stack.add("one", files={".gitmodules": '[submodule "sub"]\npath = sub\nurl = ../one\n'})
+    source = stack.source("one")
+    commits = [commit(source)]
+    for _ in range(17):  # each commit holds the one before it
+        git(source, "update-index", "--add", "--cacheinfo", f"160000,{commits[-1]},sub")
+        git(source, "commit", "-qm", "deeper")
+        commits.append(git(source, "rev-parse", "HEAD"))
+    stack.pin("one", source={"git": "../src/one", "commit": commits[17]})
+    assert stack.build(code=1).reason == "too-deep"
+    stack.pin("one", source={"git": "../src/one", "commit": commits[16]})
+    stack.run("fetch")

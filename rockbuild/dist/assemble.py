@@ -12,7 +12,7 @@ from rockbuild.model.errors import UsageError
 from rockbuild.model.settings import Settings
 from rockbuild.store.file_status import signature, wait_until_settled
 from rockbuild.store.files import read_json, remove_tree, swap_into_place, try_link, walk, write_json
-from rockbuild.store.folders import make_folders
+from rockbuild.store.folders import FOLDER_MODE, make_folders
 from rockbuild.store.store import Store
 from rockbuild.store.tree import FOLDER, Entry, Tree, folders_of
 
@@ -58,18 +58,23 @@ def check_ownership(settings: Settings) -> None:
         raise UsageError("foreign-folder", message, hint="move it away, or choose another --build-dir")
 
 
+def _is_untouched_folder(status: os.stat_result) -> bool:
+    return stat.S_ISDIR(status.st_mode) and status.st_mode & 0o777 == FOLDER_MODE
+
+
 def assemble(store: Store, settings: Settings, tree: Tree, record: TreeRecord) -> set[str] | None:
     """Returns the paths that were written anew, or None if the tree was already in place and untouched."""
     dist = settings.dist
-    present = dict(walk(str(dist))) if dist.is_dir() else {}
+    present = dict(walk(str(dist), unreadable_ok=True)) if dist.is_dir() else {}
     intact = {
         path
         for path, (entry, recorded) in record.files.items()
         if path in present and tree.get(path) == Entry(*entry) and recorded == signature(present[path])
     }
     wanted = {path for path, entry in tree.items() if entry != FOLDER}
-    folders = {path for path, status in present.items() if stat.S_ISDIR(status.st_mode)}
-    if intact == wanted == present.keys() - folders and folders == folders_of(tree) | (tree.keys() - wanted):
+    folders = {path for path, status in present.items() if _is_untouched_folder(status)}
+    is_whole = intact == wanted == present.keys() - folders and folders == folders_of(tree) | (tree.keys() - wanted)
+    if is_whole and _is_untouched_folder(dist.stat()):
         return None
 
     record.verified = False
@@ -78,7 +83,7 @@ def assemble(store: Store, settings: Settings, tree: Tree, record: TreeRecord) -
     remove_tree(staging)
     try:
         make_folders(tree, staging)
-        staging.chmod(0o755)
+        staging.chmod(FOLDER_MODE)
         linked = {path for path in intact if tree[path].is_file and try_link(f"{dist}/{path}", f"{staging}/{path}")}
         fresh = sorted(wanted - linked, key=lambda path: -tree[path].size)
 

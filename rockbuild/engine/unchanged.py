@@ -43,11 +43,15 @@ def _request(settings: Settings, names: Sequence[str], dependents: bool) -> str:
 def _survey(watched: Watched, settings: Settings) -> tuple[str, int]:
     """A digest of every status, and the latest change among them."""
     statuses: list[tuple[str, os.stat_result | None]] = [(path, _status(path)) for path in watched.files]
+    folder_modes = []  # a folder's time moves with files that do not count
     for folder in watched.sources + watched.trees:
         found = walk(folder, not_source(folder, settings) if folder in watched.sources else None)
-        # A folder's time moves with files that do not count, so only its presence does.
-        statuses += [(f"{folder}/{path}", None if stat.S_ISDIR(status.st_mode) else status) for path, status in found]
-    text = repr([(path, status and signature(status)) for path, status in statuses])
+        for path, status in [("", os.stat(folder)), *found]:
+            if stat.S_ISDIR(status.st_mode):
+                folder_modes.append((f"{folder}/{path}", status.st_mode))
+            else:
+                statuses.append((f"{folder}/{path}", status))
+    text = repr([folder_modes, [(path, status and signature(status)) for path, status in statuses]])
     latest = max((status.st_ctime_ns for _, status in statuses if status), default=0)
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest(), latest
 

@@ -22,6 +22,7 @@ MAX_UNPACKED = 512 * GIB
 MAX_ENTRIES = 5_000_000
 _DEB_MAGIC = b"!<arch>\n"
 _AR_HEADER = 60
+_ZIP_FROM_WINDOWS = 0
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"\xfd7zXZ\0": lzma.open,
@@ -61,10 +62,10 @@ def unpack(store: Store, path: Path, name: str, check_cancelled: Callable[[], No
     total = 0
     try:
         with path.open("rb") as raw:
-            for member in _members(raw):
+            for count, member in enumerate(_members(raw), 1):
                 check_cancelled()
                 total += member.size
-                if total > MAX_UNPACKED or len(tree) > MAX_ENTRIES:
+                if total > MAX_UNPACKED or count > MAX_ENTRIES:
                     message = f"{name} unpacks to over {MAX_UNPACKED // GIB} GiB or {MAX_ENTRIES:,} files"
                     raise RockbuildError("too-large", message, hint="check that this is the archive you meant")
                 if inner := _clean(member.path):
@@ -131,14 +132,16 @@ def _zip_members(raw: IO[bytes]) -> Iterator[_Member]:
                 raise ValueError("it is encrypted")
             if info.filename.startswith("__MACOSX/"):  # what Finder adds beside the top folder
                 continue
-            if info.is_dir():
-                yield _Member(info.filename, FOLDER)
+            # Some Windows tools write their own separator, which no name there can hold.
+            path = info.filename.replace("\\", "/") if info.create_system == _ZIP_FROM_WINDOWS else info.filename
+            if path.endswith("/"):
+                yield _Member(path, FOLDER)
                 continue
             with archive.open(info) as stream:
                 if stat.S_ISLNK(mode):
-                    yield _Member(info.filename, Entry("link", stream.read(4096).decode()))
+                    yield _Member(path, Entry("link", stream.read(4096).decode()))
                 else:
-                    yield _Member(info.filename, size=info.file_size, executable=bool(mode & 0o100), stream=stream)
+                    yield _Member(path, size=info.file_size, executable=bool(mode & 0o100), stream=stream)
 
 
 class _Window(io.RawIOBase):

@@ -80,7 +80,8 @@ class Remote:
         """`submodules` may name folders, and then only those in them are fetched."""
         shown = without_credentials(url)
         if depth > _MAX_SUBMODULE_DEPTH:
-            raise RockbuildError("too-deep", f"submodules nest over {_MAX_SUBMODULE_DEPTH} deep at {shown}")
+            message = f"submodules nest over {_MAX_SUBMODULE_DEPTH} deep at {shown}"
+            raise RockbuildError("too-deep", message, hint="list the ones that are needed in the pin's `submodules`")
         with self._repository(f"cannot fetch commit {commit[:12]} from {shown}", commit) as git:
             if not self._take_from_bundle(git, commit):
                 self._refuse_offline(url)

@@ -12,6 +12,8 @@ from rockbuild.store.files import is_ours, remove_tree, walk
 from rockbuild.store.store import SEALED_NS, Store
 from rockbuild.store.tree import FOLDER, Entry, Tree, folders_of, normalised
 
+FOLDER_MODE = 0o755
+
 
 def scan(
     store: Store,
@@ -52,7 +54,7 @@ def make_folders(tree: Tree, folder: Path) -> None:
     for path in sorted(folders_of(tree) | {path for path, entry in tree.items() if entry == FOLDER}):
         if not os.path.isdir(f"{folder}/{path}"):
             os.mkdir(f"{folder}/{path}")
-            os.chmod(f"{folder}/{path}", 0o755)
+            os.chmod(f"{folder}/{path}", FOLDER_MODE)
 
 
 def check_out(store: Store, tree: Tree, folder: Path, *, link: bool = False) -> None:

@@ -99,3 +99,23 @@ def test_a_target_costs_only_that_target_and_caches_change_no_byte(on_core):
     assert (on_core.dist / "lib/libone.so").read_bytes() == added
     on_core.run("verify", "one")
     shutil.rmtree(on_core.dist)
+
+
+def test_a_distributions_flags_reach_host_code_alone(core, on_core):
+    cmake = """
+        find_package(hip REQUIRED)
+        add_library(one SHARED kernel.cpp)
+        target_link_libraries(one PRIVATE hip::device)
+        install(TARGETS one)
+    """
+    source = """
+        #if defined(__HIP_DEVICE_COMPILE__) == defined(DISTRIBUTION)
+        #error the flags are for the host
+        #endif
+        #define VALUE 1
+    """
+    recipe = {"gpu": {"variable": "GPU_TARGETS"}, "build": {"toolchain": "hip"}, "depends": ["hip"]}
+    on_core.add("one", cmake, languages="CXX", files={"kernel.cpp": f"{source}\n{KERNEL}"}, **recipe)
+    flags = {"CXXFLAGS": "-fcf-protection -fstack-clash-protection -D DISTRIBUTION"}
+    options = ["--targets", "gfx942", "--no-verify", "--against", core.dist]  # or the flags would rebuild core
+    assert on_core.build("one", "--env-flags", *options, env=flags).built == {"one"}

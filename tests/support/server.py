@@ -8,7 +8,7 @@ from urllib.parse import unquote
 class Server:
     def __init__(self):
         self.files = {}  # path: bytes, or a Path
-        self.faults = []  # for the next requests: "drop" halfway, or an HTTP status
+        self.faults = []  # for the next requests: "drop" halfway, promise a "huge" file, or an HTTP status
         self.requests = []  # path and Range header
         outer = self
 
@@ -34,7 +34,7 @@ class Server:
         content = content if isinstance(content, bytes) else content.read_bytes()
         body = content[int(wanted.removeprefix("bytes=").rstrip("-")) :] if wanted else content
         request.send_response(206 if wanted else 200)
-        request.send_header("Content-Length", str(len(body)))
+        request.send_header("Content-Length", str(1 << 40 if fault == "huge" else len(body)))
         request.end_headers()
         request.wfile.write(body[: len(body) // 2] if fault == "drop" else body)
 
