@@ -193,9 +193,22 @@ def test_settings_come_from_flags_then_variables_then_the_file(stack):
     assert targets() == ["gfx90a"]
 
 
-def test_python_api(chain):
+def test_a_run_from_another_folder_keeps_what_the_settings_file_gave(stack):
+    stack.add_gpu("one")
+    write(stack.root / "rockbuild.toml", 'targets = "gfx900"\nmanifest = "manifests/toy.toml"\n')
+    del stack.environment["ROCKBUILD_MANIFEST"]
+    stack.build("--set", "one.EXTRA=1")
+    assert stack.build("--build-dir", "../build", "-k", cwd=stack.root / "src").statuses == {"one": "cached"}
+    assert stack.build().statuses == {"one": "cached"}
+    write(stack.root / "rockbuild.toml", 'targets = "gfx906"\nmanifest = "manifests/toy.toml"\n')
+    assert stack.build("--build-dir", "../build", cwd=stack.root / "src").statuses == {"one": "cached"}
+    assert stack.build().json["components"]["one"]["targets"] == ["gfx906"]
+
+
+def test_python_api(chain, monkeypatch):
     import rockbuild
 
+    monkeypatch.chdir(write(chain.root / "rockbuild.toml", "not for the API").parent)
     settings = rockbuild.Settings(
         manifest=str(chain.manifest),
         build_dir=chain.root / "build",

@@ -18,7 +18,7 @@ def test_develop_builds_incrementally_and_never_touches_the_checkout(stack):
     stack.add_library("one", "1")
     checkout = shutil.copytree(stack.source("one"), stack.root / "mine")
     stack.run("develop", "one", "--source", checkout)
-    stack.build("one", "--debug-info")
+    stack.build("one", "--debug-info", "--cache-limit", "1G")  # collecting must not cost the build folder
     library = checkout / "library.c"
     times = library.stat()
     library.write_text(library.read_text().replace("return 1", "return 2"))

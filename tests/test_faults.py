@@ -66,7 +66,8 @@ def test_killed_during_install_nothing_partial_is_trusted(held):
     os.kill(running.pid, signal.SIGKILL)
     running.wait()
     (held.root / "hold").unlink()
-    assert held.build().built == {"one"}
+    resumed = held.build()
+    assert resumed.built == {"one"} and "one: configure" not in resumed.err
     assert held.text("one") == "one\n" and not (held.dist / "partial").exists()
 
 
@@ -174,3 +175,18 @@ def test_standard_output_closed_or_full(stack):
         command = ["sh", "-c", f'"$0" -u -m rockbuild {words}', sys.executable]
         done = subprocess.run(command, cwd=stack.root, env=stack.environment, capture_output=True, text=True)
         Ran(done.returncode, done.stdout, done.stderr).expect(code)
+
+
+@pytest.mark.parametrize("change", [os.unlink, lambda path: path.parent.rename(path.parent.with_name("other"))])
+def test_a_file_that_goes_during_a_build_is_missed_by_the_next(held, change):
+    extra = write(held.source("one") / "folder/extra", "")
+    write(held.source("one") / "folder/stays", "")
+    (held.root / "hold").unlink()
+    held.build()
+    write(held.root / "hold", "")
+    running = held.start("build", "--set", "one.AGAIN=1")
+    wait_for(lambda: len(runs(held)) == 2)
+    change(extra)
+    (held.root / "hold").rename(held.root / "released")
+    running.wait().expect(0)
+    assert held.build().built == {"one"}

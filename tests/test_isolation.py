@@ -172,3 +172,20 @@ def test_a_variable_with_a_type_is_added_to_like_one_without(stack):
     stack.build("--set", "one.CMAKE_C_FLAGS:STRING=-DMINE", "--set", "one.CMAKE_PREFIX_PATH:PATH=/mine", code=1)
     said = " ".join(stack.run("log").out.partition("CMake Error")[2].split())
     assert "[-DRECIPE " in said and " -DMINE] [/mine;" in said
+
+
+def test_a_link_out_of_the_source_is_warned_of(stack):
+    stack.add("one")
+    (stack.source("one") / "inner").symlink_to("data.txt")
+    assert "absolute link" not in stack.build().err
+    (stack.source("one") / "outer").symlink_to(stack.manifest)
+    assert "outer in the source of one is an absolute link" in stack.build().err
+
+
+def test_a_build_path_in_a_cmake_package_fails(stack):
+    cmake = """
+        file(WRITE ${CMAKE_BINARY_DIR}/one-config.cmake "set(headers ${CMAKE_SOURCE_DIR}/include)\\n")
+        install(FILES ${CMAKE_BINARY_DIR}/one-config.cmake DESTINATION lib/cmake/one)
+    """
+    stack.add("one", cmake)
+    assert "one-config.cmake, whose line 1 names a folder of its build" in stack.build(code=1).err

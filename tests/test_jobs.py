@@ -122,6 +122,14 @@ def test_a_job_that_is_always_killed_says_memory(stack):
     assert stack.build("-j2", code=1).reason == "memory"
 
 
+def test_source_that_speaks_of_memory_is_no_lack_of_it(stack):
+    source = '#warning error: out of memory\nint main() { throw std::bad_alloc("Could not resolve, out of memory"); }\n'
+    stack.add("one", "add_executable(one main.cpp)", languages="CXX", files={"main.cpp": source})
+    ran = stack.build("-j2", code=1)
+    assert ran.reason == "build" and "retrying" not in ran.err
+    assert "main.cpp:2:" in next(line for line in ran.json["errors"][0]["details"] if "error" in line)
+
+
 def test_recorded_durations_put_the_critical_path_first_and_give_an_estimate(stack):
     roots = ["brief1", "brief2", "brief3", "brief4", "long"]
     for name in roots:

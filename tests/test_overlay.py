@@ -35,7 +35,9 @@ def test_an_edit_is_committed_exported_and_built_from_the_pin(stack, site):
     assert site("patch", "export", "one").out == "no new commits to export\n"
     write(checkout / "data.txt", "four\n")
     git(checkout, "commit", "-qa", "--amend", "--no-edit")
-    site("patch", "export", "one")
+    earlier = (stack.root / "site/patches/one/0002-say-three.patch").read_text()
+    saved = site("patch", "export", "one").err.partition("its earlier text is in ")[2].splitlines()[0]
+    assert (stack.root / saved).read_text() == earlier
     assert [path.name for path in (stack.root / "site/patches/one").iterdir()] == ["0002-say-three.patch"]
     assert "# What stands here overrides" in stack.overlay.read_text()
 

@@ -179,6 +179,14 @@ def test_a_missing_edited_or_developed_tree_is_refused(chain):
     chain.run("package", "--allow-develop")
 
 
+def test_a_tree_that_has_come_to_fail_its_checks_is_refused(stack):
+    program = write(stack.root / "toolchain/smoke/one/run.sh", "true")
+    stack.add("one", check={"smoke": "one"})
+    stack.build()
+    program.write_text("false")
+    assert stack.run("package", "--json", code=1).reason == "verify"
+
+
 def test_an_unfinished_tree_is_refused(stack):
     stack.add("base")
     stack.add("broken", "message(FATAL_ERROR no)")

@@ -1,6 +1,7 @@
 """Recipe keys for the large libraries: optional dependencies, generators with threads, files for each GPU."""
 
 import shutil
+import tarfile
 
 POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:" + "0" * 64 + "\nsize 123456\n"
 WRITE_VALUE = """
@@ -47,6 +48,10 @@ def test_files_of_other_processors_are_left_out(stack):
     )
     stack.build("--targets", "gfx90a:xnack-,gfx1030")
     assert {path.name for path in (stack.dist / "share/db").iterdir()} == {"gfx90a6e.db", "gfx1030_36.db", "common.db"}
+    stack.run("package", "--compression", "gzip")
+    with tarfile.open(next(stack.root.glob("build/packages/*.tar.gz"))) as archive:
+        packaged = {name.rpartition("/")[2] for name in archive.getnames() if name.endswith(".db")}
+    assert packaged == {"gfx90a6e.db", "gfx1030_36.db", "common.db"}
 
 
 def test_a_git_lfs_pointer_is_named_whether_it_is_installed_or_breaks_the_build(stack):
@@ -73,3 +78,9 @@ def test_a_prebuilt_library_finds_those_of_its_dependencies(stack):
     stack.pin("top", prebuilt={"source": {"path": "../finished", "layout": layout}})
     assert stack.build().built == {"top"}
     assert stack.tool("top") == "2"
+
+
+def test_a_pin_that_clashes_with_its_recipe(stack):
+    stack.add("one", optional_depends={"two": "USE"}, pin={"optional-depends": {"three": "USE"}})
+    error = stack.plan(code=2).json["errors"][0]
+    assert "a switch of its own" in error["message"] and "toy.toml:" in error["where"]

@@ -1,6 +1,7 @@
 """Archives, git, mirrors and patches."""
 
 import shutil
+import socket
 import zipfile
 
 import pytest
@@ -164,3 +165,9 @@ def test_a_git_server_that_fails_once_is_asked_again(stack, server):
     assert stack.build(code=1).reason == "git" and len(server.requests) == 1
     server.faults = [503]
     assert stack.build().built == {"one"}
+
+
+def test_a_silent_git_server_is_given_up(stack):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        stack.add("one", pin={"source": {"git": f"http://127.0.0.1:{silent.getsockname()[1]}/one", "commit": "1" * 40}})
+        assert "too slow" in stack.build(env={"GIT_HTTP_LOW_SPEED_TIME": "1"}, code=1).err

@@ -119,6 +119,7 @@ class Compilation:
             if not (project / "CMakeLists.txt").exists():
                 hint = "set subdir in its source or project-dir in its recipe to the folder that has one"
                 raise RockbuildError("bad-source", f"the source of {self._step.name} has no CMakeLists.txt", hint=hint)
+            self._warn_of_outward_links()
             output = self._require("configure", command(links=links), lease)
             if not state.configured:  # a later run skips checks, and so seems not to use their variables
                 self._note_unused(cmake.unused_variables(output))
@@ -127,6 +128,14 @@ class Compilation:
         if self._step.checkout:
             self.export_compile_commands()
         self._enable_ccache()
+
+    def _warn_of_outward_links(self) -> None:
+        """In the sandbox they lead nowhere. On the host the build can read through them, unseen by its key."""
+        links = [path for path, entry in self._source.items() if entry.kind == "link" and entry.content.startswith("/")]
+        if links and not self.room.sandboxed:
+            message = f"{min(links)} in the source of {self._step.name} is an absolute link; edits behind it go unseen"
+            hint = "if the build reads it, pin what it leads to as one more source, with `into`"
+            self._context.listener(Notice(message, hint, warning=True))
 
     def _note_unused(self, variables: set[str]) -> None:
         unused = sorted(variables & self._step.declared_options)

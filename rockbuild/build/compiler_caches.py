@@ -1,6 +1,7 @@
 """Setting up ccache for ordinary compiles and the launcher for HIP ones."""
 
 import json
+import re
 import shlex
 import shutil
 import sys
@@ -61,6 +62,8 @@ def install_launcher(context: Context, step: Step, room: Room) -> list[str]:
 
 
 def compiler_identity(context: Context, step: Step, dependencies: Mapping[str, str]) -> str:
+    if any(re.fullmatch(r"CMAKE_\w+_COMPILER", name) for name in step.declared_options):  # it may be any dependency's
+        return digest_json([context.system_digest(step.system_packages), sorted(dependencies.values())])
     holders = [name for name in step.toolchain.needs[:1] if name in dependencies]
     # The compiler is that of the system, or of the toolchain's first component, or else somewhere in a borrowed tree.
     compiler = [dependencies[name] for name in holders] or (

@@ -15,7 +15,7 @@ _ERROR = re.compile(
 _KILLED = re.compile(
     r"Killed signal terminated|unable to execute command: Killed|killed by signal 9|terminated with signal 9"
     r"|^FAILED: \[code=(137|9)\]|^Killed$|: Killed$|Subprocess killed|virtual memory exhausted|out of memory"
-    r"|Cannot allocate memory|std::bad_alloc"
+    r"|Cannot allocate memory|(what\(\): +|exception of type )std::bad_alloc"
 )
 _NETWORK = re.compile(
     r"rockbuild: no downloads|Could(n't| not) resolve|Temporary failure in name resolution|Network is unreachable"
@@ -27,6 +27,8 @@ _PACKAGE = re.compile(
     r'find_package for module (\S+) called with REQUIRED|provided by "([^"]+)"|Could NOT find (\S+)'
     r"|fatal error: '?([\w+-]+)[/.]"
 )
+# A compiler's warnings and the source that it quotes may hold any of the words above.
+_QUOTATION = re.compile(r"\s*\d*\s\|( |$)|.*:\d+: (warning|note): ")
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
@@ -46,14 +48,15 @@ class Diagnosis:
         if re.match(r"\[\d+/\d+\] |ninja: |-- ", line) and not line.startswith("ninja: error"):
             self._open = False
             return
-        self.killed |= _KILLED.search(line) is not None
-        self._network |= _NETWORK.search(line) is not None
+        said = "" if _QUOTATION.match(line) else line
+        self.killed |= _KILLED.search(said) is not None
+        self._network |= _NETWORK.search(said) is not None
         shown = line if len(line) <= 400 else line[:400] + " ..."
         self._ending.append(shown)
         if line.startswith("FAILED: ") and not self._failed_job:
             self._excerpt, self._open = [], False  # whatever said "error" before this did not stop the build
             self._failed_job = [shown]
-        elif not self._excerpt and _ERROR.search(line):
+        elif not self._excerpt and _ERROR.search(said):
             self._excerpt, self._open = [shown], True
         elif self._open and len(self._excerpt) < _CONTEXT_LINES and line:
             self._excerpt.append(shown)

@@ -101,7 +101,7 @@ def _with_recipe_edits(context: Context, step: Step, installed: Tree) -> Tree:
     tree = without(installed, install.remove)
     processors = set(map(processor_of, step.targets))
     in_libdir = [step.libdir + each.removeprefix("lib") for each in install.per_target if each.startswith("lib/")]
-    for pattern in dict.fromkeys([*install.per_target, *in_libdir]):
+    for pattern in dict.fromkeys([*install.per_target, *(in_libdir if step.compiles else ())]):
         others = {path for path, processor in processors_in(tree, pattern).items() if processor not in processors}
         tree = without(tree, [glob.escape(path) for path in others])
     for path, file in step.added_files.items():

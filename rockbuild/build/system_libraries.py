@@ -59,7 +59,8 @@ class Bundler:
             path, soname = pending.popitem()
             elf = self._read(path, tree[path])
             floors.append(elf.glibc)
-            run_path = [moved for entry in elf.run_path if (moved := _relative(entry, path, self._step.prefix))]
+            prefix = self._step.configured_prefix
+            run_path = [moved for entry in elf.run_path if (moved := _relative(entry, path, prefix))]
             renamed = {}
             for name in elf.needed:
                 if name in build_root_spec().host_libraries or find_library(visible, path, run_path, name):

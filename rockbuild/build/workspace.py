@@ -3,15 +3,16 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from rockbuild.model.digests import digest_file, digest_json
+from rockbuild.model.digests import digest_bytes, digest_file, digest_json
 from rockbuild.plan.keys import Document
 from rockbuild.plan.steps import Step
 from rockbuild.store import folders
-from rockbuild.store.files import empty_folder, read_json, remove_tree, write_json
+from rockbuild.store.files import empty_folder, read_json, remove_tree, write_atomically, write_json
 from rockbuild.store.store import Store
-from rockbuild.store.tree import Tree
+from rockbuild.store.tree import Tree, decode, encode
 
 WORKSPACE_FORMAT = 1
+_LISTING = "source.json"
 
 
 @dataclass
@@ -45,7 +46,7 @@ class Workspace:
         # A developer's edits are ninja's to notice. Any other difference starts from nothing.
         decisive = document | {"source": None} if self._step.checkout else document
         configuration = digest_json([decisive, str(self.folder)])
-        before = self._store.listing(self.state.source) if self.state.source else None
+        before = self._recorded_source() if self.state.source else None
         kept = (
             (self.state.format, self.state.configuration) == (WORKSPACE_FORMAT, configuration)
             and (bool(self.state.configured) or keep_unconfigured)
@@ -54,7 +55,6 @@ class Workspace:
         )
         if kept and before is not None and not keep_unconfigured:
             before = self._trusted(before)
-        digest = self._store.add_tree(source)
         if not kept or before is None:
             self.state = _State(configuration=configuration)
             self.save()
@@ -68,13 +68,22 @@ class Workspace:
             self.state.source = ""
             self.save()
             folders.update(self._store, before, source, self.source)
-        self.state.source = digest
+        listing = encode(source)
+        write_atomically(self.folder / _LISTING, listing)
+        self.state.source = digest_bytes(listing)
         self.save()
         if not folders.matches(mounted, self.prefix):
             folders.check_out(self._store, mounted, empty_folder(self.prefix), link=True)
         self.build.mkdir(exist_ok=True)
         empty_folder(self.install)
         return kept and before is not None
+
+    def _recorded_source(self) -> Tree | None:
+        """The listing is kept here, since collecting the cache would remove it. Older folders have it only there."""
+        path = self.folder / _LISTING
+        if path.exists() and digest_bytes(listing := path.read_bytes()) == self.state.source:
+            return decode(listing)
+        return self._store.listing(self.state.source)
 
     def _trusted(self, recorded: Tree) -> Tree | None:
         """What source/ holds now, or None if someone's edits here could end up in a result that its key belies."""

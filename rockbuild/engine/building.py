@@ -4,24 +4,20 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rockbuild.build.context import Context
 from rockbuild.build.host_tools import install_tools
 from rockbuild.build.preflight import preflight
-from rockbuild.dist.assemble import TreeRecord, assemble, check_ownership
+from rockbuild.dist.assemble import TreeRecord, check_ownership
 from rockbuild.dist.smoke import smoke_files
-from rockbuild.dist.verify import verify_tree
 from rockbuild.engine import config, runs, unchanged, watched
 from rockbuild.engine.against import Borrowed, borrow
-from rockbuild.engine.contents import choose_components, compose
 from rockbuild.engine.executing import execute
 from rockbuild.engine.forecast import BORROWED, estimate, forecast, pending_steps, reason_to_build
-from rockbuild.engine.locks import lock_document, save_lock
 from rockbuild.engine.outcome import ComponentOutcome, Outcome
-from rockbuild.engine.scheduler import Tally
 from rockbuild.engine.session import holding_build_folder, opened
 from rockbuild.engine.sharing import Pusher
+from rockbuild.engine.updating import DamagedCache, update_tree
 from rockbuild.model.errors import RockbuildError, UsageError, from_os_error
-from rockbuild.model.events import TREE, Finished, Listener, Notice, Phase, Planned
+from rockbuild.model.events import Listener, Notice, Planned
 from rockbuild.model.settings import Settings
 from rockbuild.plan.plan import Plan, Project, load_project, make_plan, profile_members
 
@@ -75,15 +71,11 @@ def plan(settings: Settings, names: Sequence[str], dependents: bool, listener: L
     return outcome
 
 
-class _DamagedCache(Exception):
-    """The check of the tree found a stored file that had rotted, and removed it."""
-
-
 def build(settings: Settings, names: Sequence[str], dependents: bool, listener: Listener) -> Outcome:
     for _ in range(_ATTEMPTS):
         try:
             return _build(settings, names, dependents, listener)
-        except _DamagedCache:
+        except DamagedCache:
             listener(Notice("a file in the cache was damaged; making it again", warning=True))
     raise RockbuildError("store-damaged", "files keep changing in the cache", hint="check its disk")
 
@@ -115,7 +107,7 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
             record = TreeRecord.load(settings)
             if outcome.ok or settings.keep_going:
                 try:
-                    _update_tree(context, planned, progress, borrowed, record, outcome)
+                    update_tree(context, planned, progress, borrowed, record, outcome)
                 except (RockbuildError, OSError) as error:
                     outcome.errors.append(from_os_error(error) if isinstance(error, OSError) else error)
         outcome.seconds = round((time.time_ns() - started_ns) / 1e9, 2)
@@ -150,52 +142,3 @@ def _what_full_adds(plan: Plan) -> list[Notice]:
         return []
     more = [name for name in project.graph.order if name in added]
     return [Notice(f"--profile {_FULL} would add {', '.join(more)}")] if more else []
-
-
-def _update_tree(
-    context: Context, plan: Plan, progress: Tally, borrowed: Borrowed | None, record: TreeRecord, outcome: Outcome
-) -> None:
-    settings = context.settings
-    components = choose_components(context, plan, progress.results, record.components)
-    if not outcome.ok and (not components or record.components.keys() - components.keys()):
-        return  # a failed build never takes a component out of a working tree
-
-    context.listener(Phase(TREE, "assemble"))
-    differing = {
-        name for name, each in components.items() if each["output"] != record.components.get(name, {}).get("output")
-    }
-    was_verified = record.verified
-    written = assemble(context.store, settings, compose(context, components, borrowed), record)
-    outcome.out_of_date = [name for name, each in components.items() if each["out-of-date"]]
-    record.components = components
-    were_unfinished, record.unfinished = record.unfinished, sorted(plan.members - components.keys())
-    save_lock(settings, lock_document(context.project, components, host=not context.sandboxed))
-    try:
-        if settings.verify and not record.verified:
-            context.listener(Phase(TREE, "verify"))
-            # A developer's edit gets a quick audit of its own files; `rockbuild verify` does the rest.
-            quick = (
-                bool(plan.named) and differing <= settings.develop.keys() and set(plan.named) <= settings.develop.keys()
-            )
-            verdict = verify_tree(
-                context,
-                settings.dist,
-                only=plan.named if quick and was_verified else components if borrowed else None,
-                run_programs=not (quick and was_verified),
-                unproven=written if was_verified else None,
-            )
-            if verdict.altered:
-                record.files = {}
-                record.save(settings)
-                raise _DamagedCache
-            record.verified = not verdict.problems
-            outcome.verified = verdict.summary() if record.verified else None
-            outcome.errors += verdict.errors()
-            for problem in reversed(verdict.problems):
-                if problem.component in outcome.components:
-                    failed = replace(outcome.components[problem.component], status="failed", reason=problem.message)
-                    outcome.components[problem.component] = failed
-    finally:
-        if written is not None or (record.verified, record.unfinished) != (was_verified, were_unfinished):
-            record.save(settings)
-        context.listener(Finished(TREE, "built" if outcome.ok else "failed", ""))

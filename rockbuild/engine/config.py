@@ -1,5 +1,6 @@
 """Where settings come from: flags, ROCKBUILD_* variables, what the build folder remembers, and rockbuild.toml."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from functools import partial
@@ -137,9 +138,8 @@ def _remembered(written: Values, given: Values, warn: Warn) -> Values:
         raise UsageError("newer-format", f"{build_dir} was made by a newer rockbuild", hint="use another --build-dir")
     # The folder's memory outranks rockbuild.toml, except where that file has been edited since.
     seen = state.get("file", {})
-    edited = (
-        {name for name in PUBLIC_NAMES if _plain(written.get(name)) != seen.get(name)} if "file" in state else set()
-    )
+    compared = () if "file" not in state else written if _file_is_elsewhere(state) else PUBLIC_NAMES
+    edited = {name for name in compared if _plain(written.get(name)) != seen.get(name)}
     known = set(_REMEMBERED) - edited
     remembered = {name: value for name, value in state.get("settings", {}).items() if name in known}
     last_manifest = state.get("settings", {}).get("manifest")
@@ -152,6 +152,21 @@ def _remembered(written: Values, given: Values, warn: Warn) -> Values:
     if lost := [*remembered.get("develop", ()), *remembered.get("overrides", ())]:
         warn(f"the manifest has changed, so what `develop` and --set said of {', '.join(lost)} no longer applies")
     return {name: value for name, value in remembered.items() if name not in _OF_THE_MANIFEST}
+
+
+def _file_is_elsewhere(state: Mapping[str, Any]) -> bool:
+    """Whether the rockbuild.toml that was last seen is still there, in another folder than this."""
+    path = state.get("file-path")
+    return isinstance(path, str) and path != str(Path.cwd() / CONFIG_FILE) and os.path.exists(path)
+
+
+def _file_as_seen(before: Mapping[str, Any]) -> dict[str, Any]:
+    path = Path.cwd() / CONFIG_FILE
+    if path.exists() or not _file_is_elsewhere(before):
+        with contextlib.suppress(UsageError):  # a caller of the API has no use for the file
+            values = {name: _plain(value) for name, value in _from_file().items() if name in _REMEMBERED}
+            return {"file": values} | ({"file-path": str(path)} if values else {})
+    return {key: before[key] for key in ("file", "file-path") if key in before}
 
 
 def config_path(settings: Settings) -> Path:
@@ -168,10 +183,11 @@ def remember(settings: Settings) -> None:
         from rockbuild.model.tomlfile import read_toml
 
         write_atomically(saved_bundle_lock(settings.build_dir), read_toml(Path(settings.manifest)).text.encode())
+    before = read_json(config_path(settings))
     state = {
         "format": CONFIG_FORMAT,
         "settings": {name: _plain(getattr(settings, name)) for name in _REMEMBERED},
-        "file": {name: _plain(value) for name, value in _from_file().items() if name in _REMEMBERED},
+        **_file_as_seen(before),
     }
-    if state != read_json(config_path(settings)):
+    if state != before:
         write_json(config_path(settings), state, indent=1)

@@ -8,6 +8,7 @@ from rockbuild.build.context import Context
 from rockbuild.engine.developing import check_out_pin
 from rockbuild.engine.overlay import editing_pin, own_root, set_list
 from rockbuild.engine.session import opened
+from rockbuild.model.digests import digest_bytes
 from rockbuild.model.errors import RockbuildError, UsageError
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.release import DataFile
@@ -48,6 +49,7 @@ def export_patches(settings: Settings, spelling: str, since: str | None, listene
 
     names = [patch.name for patch in series]
     for patch in added:
+        _save_earlier_text(settings, patch, listener)
         write_atomically(patch.path, patch.content)
     if names != [patch.name for patch in step.patches]:
         with editing_pin(project.release, step.component) as pin:
@@ -56,6 +58,14 @@ def export_patches(settings: Settings, spelling: str, since: str | None, listene
         if patch.name not in names:
             listener(Notice(f"{patch.name} is no longer listed, since the checkout's commits replace it", warning=True))
     return [patch.path for patch in added]
+
+
+def _save_earlier_text(settings: Settings, patch: DataFile, listener: Listener) -> None:
+    """It may hold edits that are in no commit."""
+    if patch.path.exists() and (earlier := patch.path.read_bytes()) != patch.content:
+        copy = settings.state_dir / "replaced" / f"{patch.name}.{digest_bytes(earlier)[:8]}"
+        write_atomically(copy, earlier)
+        listener(Notice(f"{patch.name} is rewritten from its commit", f"its earlier text is in {copy}", warning=True))
 
 
 def _base(context: Context, step: Step, history: Sequence[Commit], since: str | None) -> tuple[int, int]:

@@ -97,7 +97,7 @@ def shippable(context: Context, choices: Choices) -> Product:
     context.store.open_for_writing()
     context.listener(Phase(TREE, "verify"))
     tree = read_tree(settings.dist, stack)
-    if settings.verify and not record.verified:
+    if settings.verify:  # even if the build did, since that may have been a developer's quick audit
         for error in verify_tree(context, settings.dist, unproven=()).errors():
             raise error
     epoch = stack["epoch"] if settings.epoch is None else settings.epoch

@@ -42,18 +42,26 @@ def _request(settings: Settings, names: Sequence[str], dependents: bool) -> str:
 
 def _survey(watched: Watched, settings: Settings) -> tuple[str, int]:
     """A digest of every status, and the latest change among them."""
-    statuses: list[tuple[str, os.stat_result | None]] = [(path, _status(path)) for path in watched.files]
-    folder_modes = []  # a folder's time moves with files that do not count
-    for folder in watched.sources + watched.trees:
-        found = walk(folder, not_source(folder, settings) if folder in watched.sources else None)
-        for path, status in [("", os.stat(folder)), *found]:
+    files = {path: _status(path) for path in watched.files}
+    folders = {}
+    for top in watched.sources + watched.trees:
+        found = walk(top, not_source(top, settings) if top in watched.sources else None)
+        for path, status in [("", os.stat(top)), *found]:
             if stat.S_ISDIR(status.st_mode):
-                folder_modes.append((f"{folder}/{path}", status.st_mode))
+                folders[f"{top}/{path}"] = status
             else:
-                statuses.append((f"{folder}/{path}", status))
-    text = repr([folder_modes, [(path, status and signature(status)) for path, status in statuses]])
-    latest = max((status.st_ctime_ns for _, status in statuses if status), default=0)
-    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest(), latest
+                files[f"{top}/{path}"] = status
+    # A folder's time moves with files that do not count, so it stays out of the digest. It is the only trace of when
+    # a file was removed or a folder renamed, though.
+    signatures = [(path, status and signature(status)) for path, status in files.items()]
+    text = repr([signatures, [(path, status.st_mode) for path, status in folders.items()]])
+    dated = [*(status or _status_above(path) for path, status in files.items()), *folders.values()]
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest(), max(each.st_ctime_ns for each in dated)
+
+
+def _status_above(path: str) -> os.stat_result:
+    folder = os.path.dirname(path) or "."
+    return _status(folder) or _status_above(folder)
 
 
 def _status(path: str) -> os.stat_result | None:

@@ -16,7 +16,7 @@ from rockbuild.model.layers import merge, unset
 from rockbuild.model.schema import Manifest, Pin, Recipe, RecipeFields, Source
 from rockbuild.model.settings import is_manifest_path
 from rockbuild.model.tomlfile import TomlFile, display_path, read_toml
-from rockbuild.model.validation import validate
+from rockbuild.model.validation import validate, validate_merged
 
 MAX_EXTENDS = 16
 _OVERRIDABLE = {name.replace("_", "-") for name in RecipeFields.model_fields}
@@ -265,9 +265,9 @@ def _component(name: str, recipe: tuple[TomlFile, Recipe], mentions: list[tuple[
             written = merge(written, {"build": {"options": written.pop("options")}})
         pinned = merge(pinned, written)
 
-    pin = Pin.model_validate(pinned)
     overrides = {key: value for key, value in pinned.items() if key in _OVERRIDABLE}
     pin_files = tuple((file, spelling) for file, spelling, _ in reversed(mentions))
+    pin = validate_merged(Pin, pinned, pin_files[0][0], ("components", pin_files[0][1]))
     if not pin.source and not pin.prebuilt:
         where = pin_files[0][0].where("components", pin_files[0][1])
         hint = 'add one, such as: source = { path = "../src" }'
@@ -275,7 +275,7 @@ def _component(name: str, recipe: tuple[TomlFile, Recipe], mentions: list[tuple[
     if (pin.gpu or "gpu" in base) and not (pin.gpu and pin.gpu.variable) and "variable" not in base.get("gpu", {}):
         where = pin_files[0][0].where("components", pin_files[0][1], "gpu")
         raise UsageError("missing-key", '"gpu.variable" is missing', where=where, hint="the recipe has none either")
-    merged = Recipe.model_validate(merge(base, overrides))
+    merged = validate_merged(Recipe, merge(base, overrides), pin_files[0][0], ("components", pin_files[0][1]))
     return Component(name, merged, pin, recipe[0], pin_files)
 
 

@@ -32,6 +32,17 @@ def validate(model: type[T], file: TomlFile) -> T:
         raise _explain(first, model, file) from None
 
 
+def validate_merged(model: type[T], data: dict[str, Any], file: TomlFile, keys: KeyPath) -> T:
+    """For layers that are each sound, of which the table at `keys` is the uppermost."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        message = f"{'.'.join(map(str, error['loc']))}: {error['msg'].removeprefix('Value error, ')}"
+        hint = "this table is merged with the recipe and with what it extends; `unset` drops an entry of those"
+        raise UsageError("bad-value", message, where=file.where(*keys, *error["loc"][:1]), hint=hint) from None
+
+
 def _explain(error: ErrorDetails, model: type[Table], file: TomlFile) -> UsageError:
     keys = _as_written(error["loc"], file)
     where = file.where(*keys)

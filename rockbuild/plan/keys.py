@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rockbuild.plan.steps import PREFIX, Step
+from rockbuild.plan.steps import Step
 
 # Raise this when the same document would come to mean different files.
 KEY_FORMAT = 1
@@ -24,7 +24,7 @@ def key_document(
         "patches": [patch.digest for patch in step.patches],
         "dependencies": dict(dependencies),
         "targets": list(step.targets),
-        "prefix": step.prefix if step.compiles else PREFIX,
+        "prefix": step.configured_prefix,
         "system-packages": list(step.system_packages),
         "tools": dict(tools),
         "install": {
@@ -51,12 +51,16 @@ def key_document(
                 "debug-info": step.debug_info,
             },
         }
+        if build.asan and step.toolchain.asan_link_flags:
+            document["build"]["asan-link-flags"] = list(step.toolchain.asan_link_flags)
         document["build"] |= {"jobs-variable": build.jobs_variable} if build.jobs_variable else {}
         document["build"] |= {f"{kind} flags of the environment": flags for kind, flags in step.host_flags.items()}
     if install.per_target:
         document["install"]["per-target"] = list(install.per_target)
     if not step.bundles_libraries:
         document["install"]["bundle-libraries"] = False
+        if not step.compiles and not step.system:  # its run paths lead to the prefixes of --system
+            document["install"]["searched"] = step.options["CMAKE_PREFIX_PATH"]
     if step.checkout:
         # The one exception to "no paths": debug information points at the checkout. Such results stay on this machine.
         document["checkout"] = str(step.checkout)

@@ -62,6 +62,11 @@ class Step:
         return not self.prebuilt and self.build.system != "copy"
 
     @property
+    def configured_prefix(self) -> str:
+        """What is installed as it comes is told no prefix."""
+        return self.prefix if self.compiles else PREFIX
+
+    @property
     def declared_options(self) -> set[str]:
         """The CMake variables that the recipe or the user chose, as opposed to those that every build gets."""
         recipe = self.recipe

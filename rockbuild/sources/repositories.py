@@ -21,6 +21,8 @@ _MAX_SUBMODULE_DEPTH = 16
 _ATTEMPTS = 3
 _PROTOCOLS = "file:git:http:https:ssh"
 _BROKEN_TRANSFER = re.compile(r"early EOF|RPC failed|hung up unexpectedly|reset by peer|Empty reply|error: 5\d\d")
+# git would wait for ever. A server may be nearly silent for minutes while it packs a large repository.
+_PATIENCE = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "600"}
 _HISTORY_DEPTHS = (256, 4096, 65536)
 _FETCH = ("--git-dir=.", "-c", "gc.auto=0", "fetch", "-q", "--no-tags", "--no-recurse-submodules")
 
@@ -51,7 +53,8 @@ class Remote:
     def _repository(self, failure: str, commit: str = "") -> Iterator[Git]:
         """An empty one, fit for `commit`."""
         with self.store.scratch() as folder:
-            git = Git(folder, self.supervisor, GIT_ALLOW_PROTOCOL=_PROTOCOLS)
+            patience = {name: os.environ.get(name, value) for name, value in _PATIENCE.items()}
+            git = Git(folder, self.supervisor, GIT_ALLOW_PROTOCOL=_PROTOCOLS, **patience)
             try:
                 git("init", "-q", "--bare", "--template=", f"--object-format={'sha256' if commit[40:] else 'sha1'}")
                 yield git

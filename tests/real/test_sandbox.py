@@ -119,3 +119,15 @@ def test_a_distributions_flags_reach_host_code_alone(core, on_core):
     flags = {"CXXFLAGS": "-fcf-protection -fstack-clash-protection -D DISTRIBUTION"}
     options = ["--targets", "gfx942", "--no-verify", "--against", core.dist]  # or the flags would rebuild core
     assert on_core.build("one", "--env-flags", *options, env=flags).built == {"one"}
+
+
+def test_a_compiler_from_a_dependency_gets_no_objects_of_its_last_version(on_core):
+    on_core.add_library(
+        "one", f"VALUE /* {uuid.uuid4()} */", build={"options": {"CMAKE_C_COMPILER": "{prefix}/bin/ours"}}
+    )
+    on_core.pin("one", **{"build-depends": ["compiler"]})
+    for value in ("1", "2"):
+        script = f'#!/bin/sh\nexec gcc -DVALUE={value} "$@"\n'
+        on_core.add("compiler", "install(PROGRAMS ours TYPE BIN)", files={"ours": script})
+        on_core.build("one")
+        assert on_core.tool("one") == value
