@@ -21,6 +21,9 @@ CLEAN = 'format = 1\nversion = "1.0"\n\n[components.one]\nsource = { path = "../
         (CLEAN + 'patches = "../../etc/passwd"\n', 6, "stays inside its folder", ""),
         (CLEAN + 'build.memory-per-job = "lots"\n', 6, "not a size", ""),
         (CLEAN + 'system-packages = ["libnuma-devv"]\n', 6, "lock does not hold", "libnuma-dev"),
+        (CLEAN.replace('one" }', 'one", submodules = ["a"] }'), 5, "goes with git", ""),
+        (CLEAN.replace('one" }', 'one", submodules = "../a" }'), 5, "stays inside its folder", ""),
+        (CLEAN + 'gpu.variable = "A"\nbuild.jobs-variable = "A"\n', 7, "cannot receive both", ""),
         (CLEAN.replace("path =", "url ="), 5, "needs its sha256", ""),
         (CLEAN.replace('path = "../src/one"', f'git = "--upload-pack=x", commit = "{"a" * 40}"'), 5, "not a URL", ""),
         (CLEAN.replace("../src/one", "../src/absent"), 5, "is no folder", ""),
@@ -34,7 +37,7 @@ CLEAN = 'format = 1\nversion = "1.0"\n\n[components.one]\nsource = { path = "../
 def test_errors_have_file_line_and_hint(stack, text, line, message, hint):
     stack.add("one")
     write(stack.manifest, text)
-    error, *_, last = stack.plan(code=2).err.splitlines()
+    error, *_, last = stack.plan("--targets", "gfx942", code=2).err.splitlines()
     assert error.startswith(f"error: manifests/toy.toml:{line}: ") and message in error
     assert last.startswith("hint: ") and hint in last
 

@@ -3,6 +3,8 @@
 import shutil
 import tarfile
 
+from support.stack import tarball, write
+
 POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:" + "0" * 64 + "\nsize 123456\n"
 WRITE_VALUE = """
     file(WRITE "${CMAKE_BINARY_DIR}/data.txt" "${VALUE}")
@@ -20,6 +22,9 @@ def test_an_optional_dependency_is_used_only_where_it_can_be(stack):
     stack.build("one", "--targets", "gfx906,gfx942")
     assert (stack.text("one"), stack.text("extra")) == ("ON", "extra\n")
     assert stack.plan("one", "--set", "one.VALUE=off").statuses.keys() == {"one"}
+    assert stack.plan("one", "--set", "one.VALUE=x-NOTFOUND").statuses.keys() == {"one"}
+    stack.pin("one", tests={"options": {"VALUE": False}})
+    assert stack.plan("one", "--with-tests").statuses.keys() == {"one"}
     assert stack.plan("one", "--system", "one").statuses.keys() == {"one"}
 
 
@@ -37,7 +42,7 @@ def test_a_recipe_adds_to_the_search_path(stack):
 
 
 def test_files_of_other_processors_are_left_out(stack):
-    names = ["gfx90a6e.db", "gfx90878.db", "gfx942130.db", "gfx1030_36.db", "gfx803_64.db", "common.db"]
+    names = ["gfx90a6e.db", "gfx90878.db", "gfx942130.db", "gfx1030_36.db", "gfx803_64.db", "common.db", "gfx906/k.db"]
     stack.add(
         "one",
         'install(DIRECTORY db DESTINATION share)\nset(read "${T}")',
@@ -65,6 +70,8 @@ def test_a_pin_unsets_what_lies_below_it(stack):
     stack.add("one", WRITE_VALUE, build={"options": {"VALUE": "old"}}, pin={"unset": "options.VALUE"})
     stack.build()
     assert stack.text("one") == ""
+    stack.add("two", build={"memory-per-job": "1G"}, pin={"unset": "build.memory_per_job"})
+    stack.plan()
     stack.pin("one", unset=["options.VALEU"])
     assert "toy.toml:" in (said := stack.plan(code=2).err) and 'did you mean "build.options.VALUE"' in said
 
@@ -84,3 +91,18 @@ def test_a_pin_that_clashes_with_its_recipe(stack):
     stack.add("one", optional_depends={"two": "USE"}, pin={"optional-depends": {"three": "USE"}})
     error = stack.plan(code=2).json["errors"][0]
     assert "a switch of its own" in error["message"] and "toy.toml:" in error["where"]
+
+
+def test_what_does_not_reach_a_prebuilt_component_is_warned_of(stack):
+    stack.add("one", pin={"prebuilt": {"source": {"path": "../src/one"}}, "options": {"FOR_SOURCE": 1}})
+    assert "no effect" not in stack.plan().err + stack.plan("--set", "one.A=1", "--from-source", "one").err
+    assert "no effect" in stack.plan("--set", "ONE.A=1").err
+    write(stack.root / "mine.toml", 'format = 1\nextends = "manifests/toy.toml"\ncomponents.one.options.A = 1')
+    assert "--from-source one" in stack.plan("--manifest", "mine.toml").err
+    archive = write(stack.root / "one-2.0.tar.gz", tarball(stack.source("one")))
+    assert "still installed from its prebuilt form" in stack.run("pin", "one", archive).err
+
+
+def test_a_kernel_pattern_that_checks_nothing_is_warned_of(stack):
+    stack.add("one", check={"kernel-files": "{target}.db"})
+    assert 'one.toml:4: "{target}.db" cannot check any target' in stack.plan().err

@@ -55,7 +55,9 @@ def test_the_manual_agrees_with_the_record(stack):
 
 
 def test_a_proof_comes_from_a_checked_build_and_lapses_with_its_pin(stack):
-    record = write(stack.root / "manifests/proven/toy.toml", '[unproven]\nkernels = "took too long"\nlater = "no port"')
+    record = write(
+        stack.root / "manifests/proven/toy.toml", '[unproven]\nKernels = "took too long"\nLater = "no port" # yet\n'
+    )
     stack.add_gpu("kernels")
     stack.add("later", note="lacks a feature")
     stack.add_gpu("unsupported", gpu={"exclude": ["gfx942"]})
@@ -68,6 +70,10 @@ def test_a_proof_comes_from_a_checked_build_and_lapses_with_its_pin(stack):
     stack.run("verify", "--record", record)
     listed = stack.run("list").out
     assert "yes (gfx942; " in listed and "later: no port" in listed and "took too long" not in listed
+    assert "# yet" in record.read_text() and "took too long" not in record.read_text()
+    stack.pin("kernels", check={"files": "absent"})
+    assert stack.run("verify", "--record", record, "--json", code=1).reason == "no-proof"
+    stack.pin("kernels", check={})
     said = stack.plan("--profile", "full").err
     assert "may fail: later\n" in said and "later: lacks a feature" in said
 

@@ -44,7 +44,10 @@ def _from_file() -> Values:
         name = BY_PUBLIC_NAME.get(key.replace("_", "-"))
         if name:
             values[name] = read_value(name, value, path.parent, partial(file.where, key))
-        elif (key, value) != ("format", CONFIG_FORMAT):
+        elif key == "format" and value != CONFIG_FORMAT:
+            message, hint = f"this rockbuild reads format {CONFIG_FORMAT}, not {value!r}", "write: format = 1"
+            raise UsageError("unknown-key", message, where=file.where(key), hint=hint)
+        elif key != "format":
             hint = suggest(key, BY_PUBLIC_NAME, "the keys are the long options of `rockbuild build --help`")
             raise UsageError("unknown-key", f'unknown setting "{key}"', where=file.where(key), hint=hint)
     return values

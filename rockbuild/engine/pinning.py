@@ -9,7 +9,7 @@ from rockbuild.build.context import Context
 from rockbuild.engine.overlay import editing_pin, own_root
 from rockbuild.engine.session import opened
 from rockbuild.model.errors import UsageError
-from rockbuild.model.events import Listener
+from rockbuild.model.events import Listener, Notice
 from rockbuild.model.release import Component
 from rockbuild.model.schema import Source
 from rockbuild.model.settings import Settings
@@ -43,6 +43,9 @@ def move_pin(
     with editing_pin(project.release, component) as pin:
         _write_origin(pin, component, origin, keep_address=bool(old and old.git and not repository and not is_archive))
         pin.update(version)
+        if "prebuilt" in pin:
+            message = f"{component.name} is still installed from its prebuilt form, which has not moved"
+            listener(Notice(message, f"move or remove that too, or pass --from-source {component.name}", warning=True))
     return component.name, origin | version
 
 

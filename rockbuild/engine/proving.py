@@ -12,26 +12,30 @@ from rockbuild.engine.forecast import forecast
 from rockbuild.model.errors import RockbuildError, UsageError
 from rockbuild.model.events import Notice
 from rockbuild.model.proofs import Proof, read_record
+from rockbuild.model.tomlfile import read_toml
 from rockbuild.model.units import MIB
 from rockbuild.plan.plan import make_plan
 from rockbuild.plan.proofs import can_be_proven, pin_digest
 from rockbuild.plan.steps import Step
 from rockbuild.store.files import write_atomically
 
-_HEAD = "# Written by `rockbuild verify --record`. Only [unproven] is typed in.\n"
+_HEAD = "# Written by `rockbuild verify --record`. Only [unproven] is typed in.\nformat = 1\n"
 
 
 def record_proofs(context: Context, stack: dict[str, Any], names: Collection[str], path: Path) -> None:
     """Of the components in `names`, or of all in the tree. What the file says of others stays."""
     if stack.get("against"):
         raise UsageError("usage", "a build with --against proves nothing of the release", hint="build without it")
-    record = read_record(path).model_dump(by_alias=True, exclude_none=True)
+    read_record(path)  # refuses any other file
+    record: Any = tomlkit.parse(read_toml(path).text if path.exists() else _HEAD)
     in_tree = stack["components"]
     steps = make_plan(context.project, list(names or in_tree)).steps
     forecasts = forecast(context, steps, {})
     for name, step in steps.items():
         key = forecasts[name].key
-        if forecasts[name].result is None or (name in in_tree and in_tree[name]["key"] != key):
+        checks = step.recipe.check.model_dump(by_alias=True, mode="json")
+        is_stale = name in in_tree and (in_tree[name]["key"], in_tree[name]["check"]) != (key, checks)
+        if forecasts[name].result is None or is_stale:
             hint = "run `rockbuild build` with the same settings first"
             raise RockbuildError("no-proof", f"the tree does not hold {name} as it is pinned now", hint=hint)
         if name not in in_tree or (names and name not in names) or not can_be_proven(step):
@@ -42,11 +46,12 @@ def record_proofs(context: Context, stack: dict[str, Any], names: Collection[str
         if unused:
             message = f"CMake reported that {name} does not use {', '.join(unused)}"
             raise RockbuildError("unused-option", message, hint="correct its recipe, and build it again")
-        record["prebuilt" if step.prebuilt else "built"][name] = _proof(context, step)
-        if not step.prebuilt:
-            record["unproven"].pop(name, None)
-    ordered = {key: dict(sorted(value.items())) if isinstance(value, dict) else value for key, value in record.items()}
-    write_atomically(path, (_HEAD + tomlkit.dumps({key: value for key, value in ordered.items() if value})).encode())
+        kind = "prebuilt" if step.prebuilt else "built"
+        record.setdefault(kind, tomlkit.table(is_super_table=True))[name] = _proof(context, step)
+        for spelling in [] if step.prebuilt else list(record.get("unproven", ())):
+            if context.project.release.lookup(spelling) == name:
+                del record["unproven"][spelling]
+    write_atomically(path.resolve(), tomlkit.dumps(record).encode())
 
 
 def _proof(context: Context, step: Step) -> dict[str, Any]:

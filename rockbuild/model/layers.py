@@ -18,12 +18,18 @@ def merge(base: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
 def unset(dotted: str, layers: Sequence[dict[str, Any]], where: str) -> None:
     """Remove an entry of a table, such as build.options.NAME, from each layer that has it."""
     entries = [entry for layer in layers for entry in _entries(layer, "")]
-    if not any(name == dotted for name, _, _ in entries):
-        hint = suggest(dotted, [name for name, _, _ in entries], "give the whole key, as in gpu.exclude.gfx950")
-        raise UsageError("unknown-key", f'nothing below sets "{dotted}"', where=where, hint=hint)
+    names = [name for name, _, _ in entries]
+    meant = dotted if dotted in names else next((n for n in names if _hyphenated(n) == _hyphenated(dotted)), None)
+    if meant is None:
+        hint = suggest(dotted, names, "name an entry of a table, with dots; a key outside one can only be overridden")
+        raise UsageError("unknown-key", f'no table below has the entry "{dotted}"', where=where, hint=hint)
     for name, table, key in entries:
-        if name == dotted:
+        if name == meant:
             del table[key]
+
+
+def _hyphenated(key: str) -> str:
+    return key.replace("_", "-")
 
 
 def _entries(table: dict[str, Any], above: str) -> list[tuple[str, dict[str, Any], str]]:

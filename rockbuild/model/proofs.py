@@ -2,23 +2,25 @@
 
 from datetime import date
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from rockbuild.model.errors import UsageError
-from rockbuild.model.fields import Name, Sha256, Table, Text
+from rockbuild.model.fields import Keys, Name, Sha256, Table, Text
 from rockbuild.model.tomlfile import read_toml
 from rockbuild.model.validation import validate
+
+_Count = Annotated[int, Field(ge=0, le=10**9)]
 
 
 class Proof(Table):
     pin: Sha256  # of the sources and patches, so that a proof lapses when they change
     day: date
-    targets: tuple[Text, ...] = ()
+    targets: Keys = ()
     host: bool | None = None  # set if it was built without the sandbox
-    cpu_seconds: int | None = None  # with cold compiler caches
-    job_mib: int | None = None  # the peak of its largest compile or link
+    cpu_seconds: _Count | None = None  # with cold compiler caches
+    job_mib: _Count | None = None  # the peak of its largest compile or link
 
 
 class Record(Table):
@@ -33,8 +35,11 @@ def record_path(manifest: Path) -> Path:
 
 
 def read_record(path: Path) -> Record:
+    if not path.exists():
+        return Record()
+    file = read_toml(path)
     try:
-        return validate(Record, read_toml(path)) if path.exists() else Record()
+        return validate(Record, file)
     except UsageError as error:
         error.hint = "correct or remove the entry; docs/releases.md describes the record"
         raise

@@ -154,6 +154,8 @@ class Source(Table):
         """A union's own error would speak only of true and false."""
         if value == "" or (isinstance(value, list) and not all(isinstance(each, str) and each for each in value)):
             raise ValueError("expected true, false or a list of folders")
+        if isinstance(value, str):
+            return inner_path(value)
         return [inner_path(each) for each in value] if isinstance(value, list) else value
 
     @model_validator(mode="after")
@@ -165,6 +167,8 @@ class Source(Table):
             raise ValueError("an archive needs its sha256" if archive else "sha256 goes with url or debian")
         if bool(self.git) != bool(self.commit or self.branch):
             raise ValueError("a git source needs its commit" if self.git else "commit and branch go with git")
+        if isinstance(self.submodules, tuple) and not self.git:
+            raise ValueError("a list of submodules goes with git")
         return self
 
 

@@ -66,9 +66,9 @@ def processor_of(target: str) -> str:
 
 
 def processors_in(paths: Iterable[str], pattern: str) -> dict[str, str]:
-    """The paths that match a pattern with * and {target}, each with the processor that it names."""
-    parts = (re.escape(part).replace(r"\*", "[^/]*?") for part in pattern.split("{target}"))
-    expression = re.compile(_PROCESSOR_IN_NAME.join(parts))
+    """The paths that match a pattern with *, ? and {target}, or lie below one, each with the processor named."""
+    parts = (re.escape(part).replace(r"\*", "[^/]*?").replace(r"\?", "[^/]") for part in pattern.split("{target}"))
+    expression = re.compile(_PROCESSOR_IN_NAME.join(parts) + "(?:/.*)?")
     return {path: match[1] for path in paths if (match := expression.fullmatch(path)) and match.groups()}
 
 

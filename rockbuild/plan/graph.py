@@ -30,7 +30,7 @@ class Graph:
                     self._runtime.add_edge(component.name, needed)
         self._switches: dict[str, dict[str, str]] = {name: {} for name in release.components}
         if targets is not None:
-            self._add_optional(release, targets)
+            self._add_optional(release, targets, with_tests)
         try:
             self.order = list(nx.lexicographical_topological_sort(self._all.reverse(copy=False)))
         except nx.NetworkXUnfeasible:
@@ -39,7 +39,7 @@ class Graph:
         for name in self.order:
             self._runs_with[name] = self.to_run(self._runtime.successors(name)) | {name}
 
-    def _add_optional(self, release: Release, targets: tuple[str, ...]) -> None:
+    def _add_optional(self, release: Release, targets: tuple[str, ...], with_tests: bool) -> None:
         """Those that the release pins, that can be built for one of the targets, and that no option switches off."""
 
         def is_usable(name: str) -> bool:
@@ -48,10 +48,13 @@ class Graph:
 
         edges = []
         for name, component in release.components.items():
-            options = {key.partition(":")[0]: value for key, value in component.recipe.build.options.items()}
+            tests = component.recipe.tests if with_tests else None
+            chosen = component.recipe.build.options | (tests.options if tests else {})
+            options = {key.partition(":")[0]: value.upper() for key, value in chosen.items()}
             for spelling, switch in component.recipe.optional_depends.items():
                 needed = release.lookup(spelling)
-                wanted = options.get(switch.partition(":")[0], "ON").upper() not in _CMAKE_FALSE
+                value = options.get(switch.partition(":")[0], "ON")
+                wanted = value not in _CMAKE_FALSE and not value.endswith("-NOTFOUND")
                 used = needed is not None and wanted and is_usable(needed)
                 self._switches[name][switch] = "ON" if used else "OFF"
                 if needed and used:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from rockbuild.model.errors import UsageError, suggest
 from rockbuild.model.events import Notice
 from rockbuild.model.lock import LOCK_NAME, Lock, read_lock
-from rockbuild.model.release import Release, load_release
+from rockbuild.model.release import Component, Release, load_release
 from rockbuild.model.settings import Settings
 from rockbuild.model.targets import parse_targets
 from rockbuild.plan.component_targets import refuse_unsupported, select_targets
@@ -102,19 +102,36 @@ def make_plan(project: Project, spellings: Sequence[str] = (), *, strict: bool =
     }
     notices = [Notice(remark, warning=True) for name in steps for remark in selections[name].remarks]
     notices += [Notice(f"skipping {name}: {reason}", warning=True) for name, reason in skipped.items()]
-    notices += [notice for step in steps.values() for notice in _remarks_on(step, graph)]
+    notices += [notice for step in steps.values() for notice in _remarks_on(project, step)]
     notices += unproven_notices(release, project.lock, steps.values())
     members = graph.to_run(wanted) & steps.keys()
     borrowed = graph.to_run(needed for name in steps for needed in graph.needs(name)) - steps.keys()
     return Plan(project, named, steps, skipped, frozenset(members), frozenset(borrowed), tuple(notices))
 
 
-def _remarks_on(step: Step, graph: Graph) -> Iterator[Notice]:
+def _remarks_on(project: Project, step: Step) -> Iterator[Notice]:
     if step.recipe.note and not step.system:
         yield Notice(f"{step.name}: {step.recipe.note}")
     for spelling, switch in step.recipe.optional_depends.items() if step.compiles else ():
-        if graph.switches(step.name)[switch] == "OFF":
+        if project.graph.switches(step.name)[switch] == "OFF":
             yield Notice(f"{step.name} is built without {spelling}")
+    if step.prebuilt and not step.system and _is_customised(project, step.component):
+        message = f"{step.name} is prebuilt, so your patches and options for it have no effect"
+        yield Notice(message, f"add --from-source {step.name}", warning=True)
+    for pattern in step.recipe.check.kernel_files:
+        if "{target}" not in pattern or not step.recipe.gpu:
+            message = f'{step.component.where("check", "kernel-files")}: "{pattern}" cannot check any target'
+            yield Notice(message, "kernel-files needs {target} in each pattern, and a [gpu] table", warning=True)
+
+
+def _is_customised(project: Project, component: Component) -> bool:
+    """By --set, or by a manifest that extends the one that offers the prebuilt form."""
+    for file, spelling in component.pin_files:
+        if file.has("components", spelling, "prebuilt"):
+            break
+        if any(file.has("components", spelling, key) for key in ("patches", "options", "build")):
+            return True
+    return any(project.release.lookup(key.partition(".")[0]) == component.name for key in project.settings.overrides)
 
 
 def step_for(project: Project, name: str, targets: tuple[str, ...], available: set[str] | None = None) -> Step:

@@ -11,7 +11,7 @@ from rockbuild.model.proofs import Proof, read_record, record_path
 from rockbuild.model.release import Release
 from rockbuild.plan.steps import Step
 
-_ORIGINS = {"url", "debian", "git"}  # where a file comes from does not change it
+_ORIGINS = {"url", "debian", "git", "branch"}  # where a file comes from does not change it
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ def standings(release: Release, lock: Lock, steps: Iterable[Step]) -> dict[str, 
         return {}
     record = read_record(record_path(release.files[keeper].path))
     nearer = {file.path for file in release.files[:keeper]}
+    attempts = {release.lookup(spelling): evidence for spelling, evidence in record.unproven.items()}
     found = {}
     for step in steps:
         repinned = any(
@@ -48,7 +49,7 @@ def standings(release: Release, lock: Lock, steps: Iterable[Step]) -> dict[str, 
         if can_be_proven(step) and not repinned:
             proof = (record.prebuilt if step.prebuilt else record.built).get(step.name)
             current = proof is not None and proof.pin == pin_digest(step, lock)
-            found[step.name] = Standing(proof) if current else Standing(None, record.unproven.get(step.name))
+            found[step.name] = Standing(proof) if current else Standing(None, attempts.get(step.name))
     return found
 
 

@@ -129,6 +129,9 @@ def resolve_step(
             raise UsageError("bad-value", message, hint="choose targets with --targets, and remove the option")
         options[variable] = ";".join(targets)
 
+    if recipe.build.jobs_variable and _untyped(recipe.build.jobs_variable) in receivers:
+        message = f"{recipe.build.jobs_variable} cannot receive both the GPU targets and the number of jobs"
+        raise UsageError("bad-value", message, where=component.where("build", "jobs-variable"), hint="correct one")
     if recipe.install.per_target and not recipe.gpu:
         message = f"{component.name} has install.per-target, but no targets"
         raise UsageError("bad-value", message, where=component.where("install"), hint="give it a [gpu] table")
