@@ -47,11 +47,12 @@ def record_proofs(context: Context, stack: dict[str, Any], names: Collection[str
             message = f"CMake reported that {name} does not use {', '.join(unused)}"
             raise RockbuildError("unused-option", message, hint="correct its recipe, and build it again")
         kind = "prebuilt" if step.prebuilt else "built"
-        record.setdefault(kind, tomlkit.table(is_super_table=True))[name] = _proof(context, step)
+        entry = tomlkit.item(_proof(context, step)).add(tomlkit.nl())
+        record.setdefault(kind, tomlkit.table(is_super_table=True))[name] = entry
         for spelling in [] if step.prebuilt else list(record.get("unproven", ())):
             if context.project.release.lookup(spelling) == name:
                 del record["unproven"][spelling]
-    write_atomically(path.resolve(), tomlkit.dumps(record).encode())
+    write_atomically(path.resolve(), tomlkit.dumps(record).rstrip().encode() + b"\n")
 
 
 def _proof(context: Context, step: Step) -> dict[str, Any]:
