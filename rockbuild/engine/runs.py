@@ -47,6 +47,6 @@ def save_run(context: Context, plan: Plan, progress: Tally, outcome: Outcome, st
 def load_run(settings: Settings) -> dict[str, Any]:
     run = read_json(_path(settings))
     if run.get("format") != RUN_FORMAT:
-        hint = "run `rockbuild build` first, or name the folder with --build-dir"
-        raise RockbuildError("no-run", f"nothing has been built in {settings.build_dir}", hint=hint)
+        hint = "a build that finds everything cached leaves nothing to report; --build-dir names another folder"
+        raise RockbuildError("no-run", f"no component has been built in {settings.build_dir}", hint=hint)
     return run
