@@ -97,7 +97,9 @@ def hungry_jobs(bench: Bench) -> Iterator[Figure]:
 def interruption(bench: Bench) -> Iterator[Figure]:
     """Ctrl-C while jobs run in the sandbox."""
     options = _stack(bench.folder / "interrupted", {"a": [], "b": []})
-    with subprocess.Popen(bench.command("build", *options), stderr=subprocess.DEVNULL) as build:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass it on ignored
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(bench.command("build", *options), stdout=quiet, stderr=quiet) as build:
         family: list[psutil.Process] = []
         while build.poll() is None and not any(_is_job(each) for each in family):
             time.sleep(0.1)
