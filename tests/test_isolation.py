@@ -86,6 +86,13 @@ def test_an_old_glibc_is_refused_before_downloading(stack, server):
     assert stack.build("--from-source", "one").built == {"one"}
 
 
+def test_a_glibc_floor_without_a_number_is_warned_of(stack):
+    stack.add("one", pin={"prebuilt": {"glibc": "two", "source": {"path": "../src/one"}}})
+    lines = stack.plan().err
+    line = stack.manifest.read_text().splitlines().index('glibc = "two"') + 1
+    assert f'toy.toml:{line}: "two" is no version' in lines
+
+
 def test_two_folders_umasks_and_locales_give_the_same_bytes_and_the_tree_moves(tmp_path):
     trees = []
     for folder, umask, zone in (("plain", 0o022, "UTC"), ("with spaces and é", 0o077, "Asia/Tokyo")):

@@ -118,6 +118,10 @@ def _remarks_on(project: Project, step: Step) -> Iterator[Notice]:
     if step.prebuilt and not step.system and _is_customised(project, step.component):
         message = f"{step.name} is prebuilt, so your patches and options for it have no effect"
         yield Notice(message, f"add --from-source {step.name}", warning=True)
+    glibc = step.component.pin.prebuilt.glibc if step.prebuilt and step.component.pin.prebuilt else None
+    if glibc and not any(map(str.isdigit, glibc)):
+        message = f'{step.component.where("prebuilt", "glibc")}: "{glibc}" is no version, so any glibc passes'
+        yield Notice(message, 'write it as "2.36"', warning=True)
     for pattern in step.recipe.check.kernel_files:
         if "{target}" not in pattern or not step.recipe.gpu:
             message = f'{step.component.where("check", "kernel-files")}: "{pattern}" cannot check any target'
