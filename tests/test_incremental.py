@@ -168,3 +168,16 @@ def test_a_build_killed_at_any_moment_ends_in_the_clean_tree(tmp_path):
         interrupt(stack.start("build"), moments.uniform(0, duration), signal.SIGKILL)
         stack.build()
         assert snapshot(stack.dist) == expected
+
+
+def test_a_folder_left_by_a_failure_gets_a_changed_dependency_of_the_same_size(tmp_path):
+    stack = Stack(tmp_path)
+    stack.add("base", "install(FILES data.txt DESTINATION share/base)")
+    stack.add_user("middle", "base")
+    write(stack.source("base") / "data.txt", "b")
+    (stack.source("middle") / "data.txt").unlink()
+    stack.build(code=1)
+    write(stack.source("base") / "data.txt", "a")
+    write(stack.source("middle") / "data.txt", "m")
+    stack.build()
+    assert (stack.dist / "share/middle/data.txt").read_text() == "am"

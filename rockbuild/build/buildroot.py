@@ -53,7 +53,7 @@ class BuildRoots:
         if digest not in self._ready:
             recorded = self._store.recall("roots", digest).get("tree")
             tree = self._store.listing(recorded) if recorded else None
-            if tree is None or not matches(tree, folder):
+            if tree is None or not matches(self._store, tree, folder):
                 self._create(self._tree(names), digest, folder)
             self._ready.add(digest)
         return folder
@@ -67,7 +67,7 @@ class BuildRoots:
 
     def _create(self, tree: Tree, digest: str, folder: Path) -> None:
         with self._store.locked(f"root-{digest}", self._supervisor.check), self._store.scratch() as scratch:
-            if not matches(tree, folder):
+            if not matches(self._store, tree, folder):
                 check_out(self._store, tree, scratch / "root", link=True)
                 os.makedirs(folder.parent, exist_ok=True)
                 swap_into_place(scratch / "root", folder)

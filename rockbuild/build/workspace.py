@@ -72,7 +72,7 @@ class Workspace:
         write_atomically(self.folder / _LISTING, listing)
         self.state.source = digest_bytes(listing)
         self.save()
-        if not folders.matches(mounted, self.prefix):
+        if not folders.matches(self._store, mounted, self.prefix):
             folders.check_out(self._store, mounted, empty_folder(self.prefix), link=True)
         self.build.mkdir(exist_ok=True)
         empty_folder(self.install)

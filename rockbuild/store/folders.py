@@ -79,8 +79,8 @@ def update(store: Store, before: Tree, after: Tree, folder: Path) -> None:
         store.place(entry, f"{folder}/{path}")
 
 
-def matches(tree: Tree, folder: Path) -> bool:
-    """Whether a linked checkout of `tree` is still complete and untouched, judged by sizes and sealed times."""
+def matches(store: Store, tree: Tree, folder: Path) -> bool:
+    """Whether a folder is a linked checkout of `tree`, complete and untouched."""
     if not folder.is_dir():
         return False
     found = 0
@@ -89,7 +89,18 @@ def matches(tree: Tree, folder: Path) -> bool:
         if stat.S_ISDIR(status.st_mode):
             found += entry == FOLDER
             continue
-        if entry is None or (entry.is_file and (status.st_size, status.st_mtime_ns) != (entry.size, SEALED_NS)):
+        if entry is None or not _holds(store, entry, f"{folder}/{path}", status):
             return False
         found += 1
     return found == len(tree)
+
+
+def _holds(store: Store, entry: Entry, path: str, status: os.stat_result) -> bool:
+    if stat.S_ISLNK(status.st_mode):
+        return entry == Entry("link", os.readlink(path))
+    if not entry.is_file or (status.st_size, status.st_mtime_ns) != (entry.size, SEALED_NS):
+        return False
+    # Every stored file has that time, so another version of the same size would pass so far.
+    if store.has(entry) and os.path.samestat(status, os.stat(store.path_of(entry))):
+        return True
+    return bool(status.st_mode & stat.S_IXUSR) == (entry.kind == "executable") and digest_file(path) == entry.content
