@@ -1,6 +1,7 @@
 """Bringing the build-root lock in line with a release's recipes."""
 
 import contextlib
+from dataclasses import replace
 from pathlib import Path
 
 from rockbuild.engine.overlay import own_root
@@ -28,13 +29,17 @@ def relock(settings: Settings, *, update: bool) -> tuple[Path, list[str]]:
             before = read_lock(found.path, found.content)
 
     packages = {} if update else dict(before.packages)
-    if (wanted | alone) - packages.keys():
+    if (wanted | alone) - packages.keys() or any(packages[name].alone for name in wanted):
         store = Store(settings.cache_dir)
         store.open_for_writing()
         with contextlib.closing(Supervisor()) as supervisor:
             fresh = resolve_packages(store, supervisor, wanted, alone, before.packages.values())
-        packages = {package.name: package for package in fresh} | packages
+        for package in fresh:
+            if packages.setdefault(package.name, package).alone:
+                packages[package.name] = replace(packages[package.name], depends=package.depends, alone=package.alone)
     path = root / "toolchain" / LOCK_NAME
+    in_roots = {package.name for package in Lock(path, packages).closure(wanted)}
+    packages |= {name: replace(packages[name], depends=(), alone=True) for name in alone - in_roots}
     kept = Lock(path, packages).closure(wanted | alone)
     write_lock(path, kept)
 

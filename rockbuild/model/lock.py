@@ -25,6 +25,7 @@ class LockedPackage:
     sha256: str
     sha1: str
     depends: tuple[str, ...]
+    alone: bool = False  # pinned only as a source, so `depends` was never looked up
 
 
 @dataclass(frozen=True)

@@ -172,12 +172,13 @@ def _untyped(name: str) -> str:
 
 def _check_locked(component: Component, lock: Lock, key: str, names: tuple[str, ...]) -> None:
     for name in names:
-        if name not in lock.packages:
-            near = suggest(name, lock.packages, "")
+        if name not in lock.packages or (lock.packages[name].alone and key != "source"):
+            near = "" if name in lock.packages else suggest(name, lock.packages, "")
+            held = "holds only as a source, without what it needs" if name in lock.packages else "does not hold"
             cure = "`rockbuild lock` adds it" + ("" if lock.path.parent != TOOLCHAIN else " to a lock of your own")
             raise UsageError(
                 "unlocked-package",
-                f'{component.name} needs the Debian package "{name}", which the build-root lock does not hold',
+                f'{component.name} needs the Debian package "{name}", which the build-root lock {held}',
                 where=component.where(key),
                 hint=f"{near} If not, {cure}" if near else cure,
             )

@@ -47,9 +47,8 @@ def resolve_packages(
         if name not in depends:
             depends[name] = index.depends(name)
             pending += depends[name]
-    depends = dict.fromkeys(alone, ()) | depends
 
-    records = {name: index.record(name) for name in sorted(depends)}
+    records = {name: index.record(name) for name in sorted({*depends, *alone})}
     sha1s = {package.sha256: package.sha1 for package in known}
     # The index has no SHA-1, which the snapshot service needs, so new files are downloaded to compute it.
     if fresh := [name for name, record in records.items() if record["SHA256"] not in sha1s]:
@@ -69,7 +68,8 @@ def resolve_packages(
             int(record["Size"]),
             record["SHA256"],
             sha1s[record["SHA256"]],
-            depends[name],
+            depends.get(name, ()),
+            alone=name not in depends,
         )
         for name, record in records.items()
     ]
@@ -110,5 +110,6 @@ def write_lock(path: Path, packages: Iterable[LockedPackage]) -> None:
     lines = [_HEADER + f"format = {LOCK_FORMAT}"]
     for package in packages:
         lines += ["", f"[packages.{json.dumps(package.name)}]"]
-        lines += [f"{key} = {json.dumps(value)}" for key, value in vars(package).items() if key != "name"]
+        fields = {key: value for key, value in vars(package).items() if key != "name" and value is not False}
+        lines += [f"{key} = {json.dumps(value)}" for key, value in fields.items()]
     write_atomically(path, "\n".join([*lines, ""]).encode())

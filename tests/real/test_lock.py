@@ -18,3 +18,11 @@ def test_a_new_system_package_is_locked_and_reaches_the_build_root(sandboxed):
 
     sandboxed.add_script("one", script, **{"system-packages": ["libpopt00"]})
     assert '"libpopt0"' in sandboxed.run("lock", code=2).err
+
+
+def test_a_package_pinned_as_a_source_gains_its_dependencies_in_a_build_root(sandboxed):
+    script = "import subprocess; subprocess.run(['/usr/lib/llvm-22/bin/FileCheck', '--version'], check=True)"
+    sandboxed.add_script("one", script, **{"system-packages": ["llvm-22-tools"]})
+    assert "only as a source" in sandboxed.build("one", code=2).err
+    sandboxed.run("lock")
+    assert sandboxed.build("one").built == {"one"}
