@@ -26,7 +26,7 @@ def fill(value: str, step: Step, room: Room) -> str:
 def configure_command(step: Step, room: Room, *, launcher: list[str], links: int, jobs: int = 1) -> list[str]:
     build = step.build
     project = posixpath.normpath(f"{room.path('source')}/{build.project_dir}")
-    options = {name: fill(value, step, room) for name, value in step.options.items()}
+    options = {name: fill(value, step, room) for name, value in step.options_in(sandbox=room.sandboxed).items()}
     ours = {
         "CMAKE_INSTALL_PREFIX": posixpath.normpath(f"{step.prefix}/{build.install_dir}"),
         "CMAKE_PROJECT_TOP_LEVEL_INCLUDES": f"{room.path('tools')}/provider.cmake",

@@ -29,6 +29,9 @@ def relock(settings: Settings, *, update: bool) -> tuple[Path, list[str]]:
             before = read_lock(found.path, found.content)
 
     packages = {} if update else dict(before.packages)
+    for name in wanted & alone & packages.keys():
+        if not packages[name].depends:  # a lock may be older than the mark
+            packages[name] = replace(packages[name], alone=True)
     if (wanted | alone) - packages.keys() or any(packages[name].alone for name in wanted):
         store = Store(settings.cache_dir)
         store.open_for_writing()

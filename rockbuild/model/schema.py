@@ -51,6 +51,7 @@ class Build(Table):
     project_dir: InnerPath = Field(".", description="The source folder that holds the top CMakeLists.txt")
     install_dir: InnerPath = Field(".", description="The folder of the tree that is its install prefix")
     options: Options = Field({}, description="CMake cache variables")
+    sandbox_options: Options = Field({}, description="CMake cache variables for the sandbox only; options win")
     environment: Options = Field({}, description="Environment variables of the build")
     flags: Flags = Field((), description="Compiler flags for host and device code")
     host_flags: Flags = Field((), description="Compiler flags for host code only")

@@ -38,7 +38,7 @@ def key_document(
         document |= {
             "mode": mode,
             "epoch": step.epoch,
-            "options": step.options,
+            "options": step.options_in(sandbox=mode == "sandbox"),
             "environment": build.environment,
             "build": {
                 "toolchain": build.toolchain,

@@ -66,9 +66,20 @@ class Step:
         """What is installed as it comes is told no prefix."""
         return self.prefix if self.compiles else PREFIX
 
+    def options_in(self, *, sandbox: bool) -> dict[str, str]:
+        """`options`, with those for the sandbox that nobody chose otherwise."""
+        offered = self.build.sandbox_options if sandbox else {}
+        added = {name: value for name, value in offered.items() if _untyped(name) not in self._chosen_in_any_mode}
+        replaced = set(map(_untyped, added))
+        return {name: value for name, value in self.options.items() if _untyped(name) not in replaced} | added
+
     @property
     def declared_options(self) -> set[str]:
         """The CMake variables that the recipe or the user chose, as opposed to those that every build gets."""
+        return self._chosen_in_any_mode | set(map(_untyped, self.build.sandbox_options))
+
+    @property
+    def _chosen_in_any_mode(self) -> set[str]:
         recipe = self.recipe
         chosen = [*self.build.options, *recipe.optional_depends.values(), *(recipe.gpu.variable if recipe.gpu else ())]
         chosen += [*(recipe.tests.options if recipe.tests else ()), *filter(None, [self.build.jobs_variable])]

@@ -131,3 +131,19 @@ def test_a_compiler_from_a_dependency_gets_no_objects_of_its_last_version(on_cor
         on_core.add("compiler", "install(PROGRAMS ours TYPE BIN)", files={"ours": script})
         on_core.build("one")
         assert on_core.tool("one") == value
+
+
+def test_options_for_the_sandbox_stay_out_of_a_host_build_and_yield_to_the_user(sandboxed):
+    cmake = """
+        file(WRITE "${CMAKE_BINARY_DIR}/word" "<${WORD}>")
+        install(FILES "${CMAKE_BINARY_DIR}/word" DESTINATION share)
+    """
+    for word, flags, expected in (
+        ("first", [], "<first>"),
+        ("second", [], "<second>"),
+        ("second", ["--host"], "<>"),
+        ("second", ["--sandbox", "--set", "one.WORD:STRING=mine"], "<mine>"),
+    ):
+        sandboxed.add("one", cmake, build={"sandbox-options": {"WORD": word}})
+        sandboxed.build("one", *flags)
+        assert (sandboxed.dist / "share/word").read_text() == expected
