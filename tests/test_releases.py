@@ -43,7 +43,9 @@ def test_the_manual_agrees_with_the_record(stack):
     page = (CHECKOUT / "docs/releases.md").read_text()
     components = stack.run("list", "--json", "--manifest", DEFAULT).json["components"]
     record = tomllib.loads((CHECKOUT / f"manifests/proven/{DEFAULT}.toml").read_text())
-    lapsed = [name for name in record["built"] if not components[name]["proven"]]
+    from_source = stack.run("list", "--json", "--manifest", DEFAULT, "--from-source", "llvm").json["components"]
+    lapsed = [name for name in record["built"] if not from_source[name]["proven"]]
+    lapsed += [name for name in record["prebuilt"] if not components[name]["proven"]]
     assert lapsed == [], "these pins changed: build them, and run `rockbuild verify --record`"
     for name, each in components.items():
         cells = ["never built"]
@@ -52,6 +54,9 @@ def test_the_manual_agrees_with_the_record(stack):
             if proof["cpu_seconds"] is not None:
                 cells += [format_duration(proof["cpu_seconds"]), format_size(proof["job_mib"] * MIB)]
         assert f"| `{name}` | {each['version']} | {' | '.join(cells)} |" in page
+    llvm, section = from_source["llvm"]["proof"], (CHECKOUT / "docs/default-release.md").read_text()
+    assert f"{format_duration(llvm['cpu_seconds'])} of CPU time" in section
+    assert f"needs {format_size(llvm['job_mib'] * MIB)}" in section
 
 
 def test_a_proof_comes_from_a_checked_build_and_lapses_with_its_pin(stack):
