@@ -67,7 +67,7 @@ def lay_out(settings: Settings, folder: Path) -> list[str]:
                 PREFIX,
             ]
             if step.compiles:
-                words = cmake.configure_command(step, room, launcher=[], links=1)
+                words = cmake.configure_command(step, room, launcher="", links=1)
                 options = [word for word in words if word.startswith("-D") and not _OURS_ALONE.match(word)]
                 arguments = ["CMAKE_ARGS", *(word.replace(room.path("source"), source) for word in options)]
                 if step.recipe.install.links:

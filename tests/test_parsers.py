@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rockbuild.build.launcher import commands, depfiles
-from rockbuild.dist.offload import DamagedBundle, bundles
+from rockbuild.build.offload import DamagedBundle, bundles
 from rockbuild.model.errors import UsageError
 from rockbuild.model.targets import parse_targets
 

@@ -1,11 +1,12 @@
 """Folders made of pinned Debian packages: the sandbox's root, and a few tools to run outside it."""
 
 import os
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
 from rockbuild.model.digests import digest_json
-from rockbuild.model.lock import Lock
+from rockbuild.model.lock import Lock, bundled_lock
 from rockbuild.model.processes import Supervisor
 from rockbuild.model.toolchains import build_root_spec
 from rockbuild.sources.fetcher import Fetcher
@@ -64,6 +65,17 @@ class BuildRoots:
         libraries = root / LIBRARY_FOLDER
         loader = [str(libraries / "ld-linux-x86-64.so.2"), "--library-path", "$ORIGIN/../lib/x86_64-linux-gnu"]
         return [*loader, str(root / "usr/bin" / program)]
+
+    def bubblewrap(self) -> list[str]:
+        """The host's, or ours. It makes the sandbox, so it is never one that somebody's lock pins."""
+        if found := shutil.which("bwrap"):
+            return [found]
+        ours = (
+            self
+            if self._lock is bundled_lock()
+            else BuildRoots(self._store, bundled_lock(), self._fetcher, self._supervisor)
+        )
+        return ours.command("bubblewrap", "bwrap")
 
     def _create(self, tree: Tree, digest: str, folder: Path) -> None:
         with self._store.locked(f"root-{digest}", self._supervisor.check), self._store.scratch() as scratch:

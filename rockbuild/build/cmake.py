@@ -3,7 +3,6 @@
 import posixpath
 import re
 import shlex
-from pathlib import Path
 
 from rockbuild.build.room import Room, fixed_path
 from rockbuild.model.errors import UsageError
@@ -12,6 +11,7 @@ from rockbuild.plan.steps import PREFIX, Step
 
 LANGUAGES = ("C", "CXX", "HIP")
 PROGRESS = re.compile(rb"\[(\d+)/(\d+)\] ")
+STARTED = re.compile(rb"(\[(\d+)/\d+\] )\((\d+)\) ")
 JOBSERVER_CHATTER = (b"ninja: Jobserver mode detected", b"ninja: warning: Jobserver 'pipe' mode")
 _FOLDER_PLACEHOLDERS = ("prefix", "source", "build")
 
@@ -23,7 +23,7 @@ def fill(value: str, step: Step, room: Room) -> str:
     return re.sub(r"(?<!\$)\{([a-z-]+)\}", lambda match: known.get(match[1], match[0]), value)
 
 
-def configure_command(step: Step, room: Room, *, launcher: list[str], links: int, jobs: int = 1) -> list[str]:
+def configure_command(step: Step, room: Room, *, launcher: str, links: int, jobs: int = 1) -> list[str]:
     build = step.build
     project = posixpath.normpath(f"{room.path('source')}/{build.project_dir}")
     options = {name: fill(value, step, room) for name, value in step.options_in(sandbox=room.sandboxed).items()}
@@ -32,7 +32,7 @@ def configure_command(step: Step, room: Room, *, launcher: list[str], links: int
         "CMAKE_PROJECT_TOP_LEVEL_INCLUDES": f"{room.path('tools')}/provider.cmake",
         "CMAKE_JOB_POOLS": f"rockbuild_link={links}",
         "CMAKE_JOB_POOL_LINK": "rockbuild_link",
-        **{f"CMAKE_{language}_COMPILER_LAUNCHER": ";".join(launcher) for language in LANGUAGES},
+        **{f"CMAKE_{language}_COMPILER_LAUNCHER": launcher for language in LANGUAGES},
     }
     if build.jobs_variable:
         ours[build.jobs_variable] = str(jobs)
@@ -103,17 +103,3 @@ def build_command(fixed_jobs: int | None) -> list[str]:
 
 def install_command() -> list[str]:
     return ["cmake", "--install", "."]
-
-
-def ninja_jobs(build: Path) -> list[tuple[str, float, float]]:
-    """The jobs of ninja's last run, each with its start and end in seconds from the start of that run."""
-    log = build / ".ninja_log"
-    jobs: dict[tuple[str, str, str], tuple[str, float, float]] = {}
-    latest = 0
-    for line in log.read_text(errors="replace").splitlines() if log.exists() else ():
-        if match := re.fullmatch(r"(\d+)\t(\d+)\t\d+\t(.*)\t(\w+)", line):
-            if int(match[2]) < latest:  # jobs are logged as they end, so time running back starts another run
-                jobs.clear()
-            latest = int(match[2])
-            jobs.setdefault((match[1], match[2], match[4]), (match[3], int(match[1]) / 1000, latest / 1000))
-    return list(jobs.values())

@@ -5,17 +5,18 @@ import re
 import shlex
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO
 
-from rockbuild.build import cmake, compile_commands, compiler_caches, ctest, debuginfo
+from rockbuild.build import cmake, compile_commands, compiler_caches, ctest, debuginfo, device_code, leftovers, reuse
 from rockbuild.build.context import Context
 from rockbuild.build.diagnosis import Diagnosis
 from rockbuild.build.history import Usage
 from rockbuild.build.jobs import Lease
+from rockbuild.build.reads import ALWAYS_REDONE
 from rockbuild.build.relocation import relocated
 from rockbuild.build.room import Room, make_room
 from rockbuild.build.tools import PROVIDER, copy_python_packages
@@ -34,6 +35,7 @@ from rockbuild.store.store import SEALED_NS
 from rockbuild.store.tree import FOLDER, Tree, subtree
 
 _KILLED_CODES = (-9, 137)
+_CLOCK_TICK_NS = 25_000_000
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Compilation:
         inspect: bool = False,
         gpu: bool = False,
     ) -> None:
-        """With `inspect`, a build folder whose configure failed is kept. `gpu` is only for what is never cached."""
+        """With `inspect` the folder stays as it was left, and nothing is cached. `gpu` is not for a stored result."""
         self._context = context
         self._step = step = inputs.step
         self._usage = usage
@@ -65,39 +67,62 @@ class Compilation:
         self._source = inputs.source
         self._mounted = inputs.mounted
         self._links = 1
-        self._dependencies: Mapping[str, str] = inputs.document["dependencies"]
-        self.workspace = Workspace(context.store, step, folder or context.settings.work_folders(step.name)[0])
-        usage.resumed = self.workspace.prepare(
-            inputs.document, inputs.source, inputs.mounted, keep_unconfigured=inspect
-        )
-        self.room = self._make_room(gpu)
+        self._redone: set[leftovers.Logged] = set()
+        self._started: dict[int, int] = {}  # how many jobs ninja had started when this many had ended
+        self.workspace = Workspace(context.store, context.shelf, folder or context.settings.work_folders(step.name)[0])
+        usage.resumed = self._prepare(inputs, inspect)
+        self.room = self._make_room(gpu=gpu, cached=context.settings.compiler_cache and not inspect)
         self._launcher = compiler_caches.install_launcher(context, step, self.room)
-        self.room.environment.update(compiler_caches.cache_environment(context, step, self.room, self._dependencies))
+        if "reads" in self.room.folders:
+            self.workspace.reads.install_library(context, self.room)
 
-    def _make_room(self, gpu: bool) -> Room:
+    def _prepare(self, inputs: Inputs, inspect: bool) -> bool:
+        """Returns whether an earlier build folder was kept."""
+        context, workspace, developed = self._context, self.workspace, self._step.checkout is not None
+        # Any difference but a developer's edits starts from nothing.
+        decisive = inputs.document | {"source": None} if developed else inputs.document
+        configuration = digest_json([decisive, str(workspace.folder), context.store.trusted])
+        state = workspace.state
+        if state.configuration == configuration and inspect and workspace.recorded_source() == inputs.source:
+            return True
+        if state.configuration == configuration and state.configured and state.resumable:
+            reason = reuse.obstacle(context, workspace, inputs.source, inputs.mounted, developed=developed)
+            if reason is None:
+                workspace.start_work()
+                return True
+            context.listener(Notice(f"{self._step.name} starts from an empty build folder: {reason}"))
+        workspace.lay_out(configuration, inputs.source, inputs.mounted, link=context.sandboxed)
+        return False
+
+    def _make_room(self, *, gpu: bool, cached: bool) -> Room:
         context, step, workspace = self._context, self._step, self.workspace
-        folders = {"source": workspace.source, "build": workspace.build, "install": workspace.install}
+        folders = {"source": workspace.source, "build": workspace.build, "install": empty_folder(workspace.install)}
+        if step.checkout or not context.sandboxed:
+            folders["reads"] = workspace.reads.folder
+        if cached:
+            folders["compiled"] = cache = device_code.folder_of(context.store, step.name)
+            if cache == device_code.imported_folder(context.store, step.name):
+                workspace.state.believed = context.store.vouchers
+        for folder in folders.values():
+            folder.mkdir(parents=True, exist_ok=True)
         room = make_room(
             context.settings,
             context.roots,
             context.tools,
             packages=root_packages(step) if context.sandboxed else None,
             scratch=workspace.folder,
-            writable=folders | compiler_caches.cache_folders(context),
+            writable=folders,
             readable={"prefix": workspace.prefix},
             gpu=gpu,
         )
         provider = shutil.copyfile(PROVIDER, room.folders["tools"] / "provider.cmake")
         os.utime(provider, ns=(SEALED_NS, SEALED_NS))  # with a new time, ninja would run CMake again
         copy_python_packages(step, room.folders["tools"] / "python")
-        components = context.project.release.components
-        others = () if context.settings.against else components.keys() - {step.name, *step.mounts}
-        undeclared = sorted(package for name in others for package in components[name].recipe.cmake_packages)
         room.environment.update(
             {
                 "PYTHONPATH": f"{room.path('tools')}/python",
                 "NINJA_STATUS": "[%f/%t] ",
-                "ROCKBUILD_UNDECLARED_PACKAGES": ";".join(undeclared),
+                "ROCKBUILD_UNDECLARED_PACKAGES": ";".join(step.hidden_packages),
                 "SOURCE_DATE_EPOCH": str(step.epoch),
                 **cmake.library_environment(step, room),
                 # A compiler of the system's has no configuration file that leads it to our tree.
@@ -119,23 +144,12 @@ class Compilation:
             if not (project / "CMakeLists.txt").exists():
                 hint = "set subdir in its source or project-dir in its recipe to the folder that has one"
                 raise RockbuildError("bad-source", f"the source of {self._step.name} has no CMakeLists.txt", hint=hint)
-            self._warn_of_outward_links()
             output = self._require("configure", command(links=links), lease)
             if not state.configured:  # a later run skips checks, and so seems not to use their variables
                 self._note_unused(cmake.unused_variables(output))
-            state.configured = digest
-            self.workspace.save()
+            self.workspace.note_configured(digest)
         if self._step.checkout:
             self.export_compile_commands()
-        self._enable_ccache()
-
-    def _warn_of_outward_links(self) -> None:
-        """In the sandbox they lead nowhere. On the host the build can read through them, unseen by its key."""
-        links = [path for path, entry in self._source.items() if entry.kind == "link" and entry.content.startswith("/")]
-        if links and not self.room.sandboxed:
-            message = f"{min(links)} in the source of {self._step.name} is an absolute link; edits behind it go unseen"
-            hint = "if the build reads it, pin what it leads to as one more source, with `into`"
-            self._context.listener(Notice(message, hint, warning=True))
 
     def _note_unused(self, variables: set[str]) -> None:
         unused = sorted(variables & self._step.declared_options)
@@ -144,38 +158,23 @@ class Compilation:
             hint = "check the spelling; an option of another version may be gone"
             self._context.listener(Notice(f"{self._step.name} does not use {', '.join(unused)}", hint, warning=True))
 
-    def _enable_ccache(self) -> None:
-        state = self.workspace.state
-        if not self._context.settings.compiler_cache:
-            return
-        if state.ccache is None:
-            listing = self._context.supervisor.run(
-                self.room.command(["ninja", "-t", "targets", "all"], folder="build"),
-                cwd=self.workspace.build,
-                env=self.room.environment,
-            )
-            rules = (line.rpartition(": ") for line in listing.output.splitlines())
-            generated = [path for path, _, rule in rules if rule == "CUSTOM_COMMAND" and not path.startswith("/")]
-            mounted = digest_json(self._dependencies)
-            state.ccache = compiler_caches.ccache_namespace(self._context, self._step, self.room, mounted, generated)
-            self.workspace.save()
-        self.room.environment.pop("CCACHE_DISABLE", None)
-        self.room.environment.update(state.ccache)
-
     def build(self, lease: Lease) -> None:
         """A job that was killed, most likely for memory, is tried again with half as many beside it."""
         self._enter("build")
         started = time.monotonic()
-        retried = False
+        retried, is_incremental = False, self._usage.resumed and self._step.checkout is not None
         while True:
-            with self._context.pool.in_parallel(lease):
-                width = lease.slots
-                result, diagnosis = self._run(cmake.build_command(lease.width if lease.fixed else None), lease)
-                width = max(width, lease.slots)
+            began_ns = self.workspace.state.unsure_from_ns
+            result, diagnosis, width = self._run_ninja(lease)
             if result.code == 0:
+                if is_incremental and self._drop_stale_files(began_ns):
+                    is_incremental = False
+                    continue
                 break
-            if not diagnosis.killed or (lease.width == 1 and retried):
+            can_retry = diagnosis.killed and not (lease.width == 1 and retried)
+            if not can_retry or not reuse.drop_unfinished(self._context, self.workspace):
                 raise self._failure("build", diagnosis)
+            self.workspace.start_work()
             lease.width, retried = max(1, min(width, lease.width) // 2), True
             message = f"a job of {self._step.name} was killed, most likely for lack of memory"
             self._context.listener(Notice(f"{message}; retrying with at most {lease.width} at a time", warning=True))
@@ -185,13 +184,49 @@ class Compilation:
         self._usage.cache = compiler_caches.cache_statistics(self.room)
         self._usage.pieces = compiler_caches.pieces_used(self.room)
 
+    def _run_ninja(self, lease: Lease) -> tuple[Exit, Diagnosis, int]:
+        """Also returns the most jobs that it was allowed."""
+        workspace, self._started = self.workspace, {}
+        began = time.time()
+        try:
+            with self._context.pool.in_parallel(lease):
+                width = lease.slots
+                command = cmake.build_command(lease.width if lease.fixed else None)
+                result, diagnosis = self._run(command, lease, NINJA_STATUS="[%f/%t] (%s) ")
+                width = max(width, lease.slots)
+        finally:
+            self._redone = leftovers.logged_outputs(workspace.build / ".ninja_log") - workspace.earlier_log()
+            jobs = leftovers.jobs_of(self._redone)
+            quiet_ns = leftovers.quiet_until(jobs, self._started) * 10**6
+            workspace.state.unsure_from_ns += max(0, quiet_ns - _CLOCK_TICK_NS)
+        self._usage.jobs += [(job.output, began + job.start / 1000, began + job.end / 1000) for job in jobs]
+        if result.code == 0:
+            workspace.start_work()
+        return result, diagnosis, width
+
+    def _drop_stale_files(self, since_ns: int) -> bool:
+        """Those that an earlier version of a generator may have left. Returns whether there were any."""
+        folder = reuse.build_folder(self._context, self.workspace)
+        if not folder.may_hold_stale_files(self._redone, since_ns):
+            return False
+        if not folder.keep_only_objects((), self.workspace.state.unsure_from_ns):
+            self.workspace.state.resumable = False
+            raise RockbuildError("build", f"{self._step.name} needs an empty build folder", hint="build again")
+        self.workspace.start_work()
+        return True
+
+    def leave(self) -> None:
+        if not self.room.sandboxed:
+            self.workspace.state.host_files = self.workspace.host_files()
+        self.workspace.leave()
+
     def install(self, lease: Lease) -> Tree:
         self._enter("install")
-        empty_folder(self.workspace.install)
-        self._require("install", cmake.install_command(), lease, DESTDIR=self.room.path("install"))
+        places = {"DESTDIR": self.room.path("install"), "ROCKBUILD_READER": ALWAYS_REDONE}
+        self._require("install", cmake.install_command(), lease, **places)
         if self._step.debug_info:
             for command in debuginfo.split_commands(self.room):
-                self._require("split its debug information", command, lease)
+                self._require("split its debug information", command, lease, **places)
         staged = scan(self._context.store, self.workspace.install)
         inside = self._step.prefix.lstrip("/")
         stray = [path for path, entry in staged.items() if entry != FOLDER and not path.startswith(inside + "/")]
@@ -205,15 +240,12 @@ class Compilation:
         self._enter("test")
         (self.workspace.build / ctest.REPORT).unlink(missing_ok=True)
         with self._context.pool.in_parallel(lease):
-            result, diagnosis = self._run(ctest.command(lease.slots, arguments), lease)
+            result, diagnosis = self._run(ctest.command(lease.slots, arguments), lease, ROCKBUILD_READER=ALWAYS_REDONE)
+        self.workspace.start_work()
         suite = ctest.read_report(self.workspace.build)
         if result.code and not suite.failed:
             raise self._failure("run its tests", diagnosis)
         return suite
-
-    def finished_jobs(self) -> list[tuple[str, float, float]]:
-        started = dict(self._usage.phases)["build"]
-        return [(name, started + start, started + end) for name, start, end in cmake.ninja_jobs(self.workspace.build)]
 
     def export_compile_commands(self) -> None:
         compile_commands.export(self._step, self.room, self.workspace.folder / "compile_commands.json")
@@ -249,7 +281,13 @@ class Compilation:
     def _run(self, command: list[str], lease: Lease, **environment: str) -> tuple[Exit, Diagnosis]:
         diagnosis = Diagnosis()
 
+        most = 0  # a ninja within a job counts from 0 again
+
         def on_line(line: bytes) -> None:
+            nonlocal most
+            if counts := cmake.STARTED.match(line):
+                self._started[int(counts[2])] = most = max(int(counts[3]), most)
+                line = counts[1] + line[counts.end() :]
             if progress := cmake.PROGRESS.match(line) or ctest.PROGRESS.match(line):
                 self._context.listener(Progress(self._step.name, int(progress[1]), int(progress[2])))
             elif line.startswith(cmake.JOBSERVER_CHATTER):
@@ -260,14 +298,15 @@ class Compilation:
 
         sharing = {"ROCKBUILD_JOBS": str(lease.width if lease.fixed else 1), "MAKEFLAGS": lease.makeflags}
         self._log.write(os.fsencode(f"$ {shlex.join(command)}\n"))
-        result = self._context.supervisor.run(
-            self.room.command(command, folder="build"),
-            cwd=self.workspace.build,
-            env=self.room.environment | sharing | environment,
-            on_line=on_line,
-            pass_fds=lease.pipe,
-            owner=self._step.name,
-        )
+        with self.workspace.reads.noted(self._context, self.room, of_source=self._step.checkout is not None) as noting:
+            result = self._context.supervisor.run(
+                self.room.command(command, folder="build"),
+                cwd=self.workspace.build,
+                env=noting | self.room.environment | sharing | environment,
+                on_line=on_line,
+                pass_fds=lease.pipe,
+                owner=self._step.name,
+            )
         diagnosis.killed |= result.code in _KILLED_CODES
         self._usage.cpu_seconds += result.cpu_seconds
         self._usage.job_memory = max(self._usage.job_memory, result.peak_memory)

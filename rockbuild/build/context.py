@@ -17,7 +17,8 @@ from rockbuild.model.toolchains import build_root_spec
 from rockbuild.plan.plan import Project
 from rockbuild.plan.steps import Step
 from rockbuild.sources.fetcher import Fetcher
-from rockbuild.store.shared import connect
+from rockbuild.store.shared import connect, trusted_keys
+from rockbuild.store.shelf import Shelf
 from rockbuild.store.store import Store
 
 
@@ -28,6 +29,8 @@ class Context:
         self.listener = listener
         self.supervisor = supervisor
         self.store = store
+        self.shelf = Shelf(settings.build_dir, listener)
+        store.trusted = trusted_keys(settings)
         self.shared = connect(settings, store, supervisor, listener)
         self.history = History(self.store)
         machine = Machine()

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from elftools.common.exceptions import ELFError
+from elftools.elf.constants import P_FLAGS
 from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
 from elftools.elf.gnuversions import GNUVerNeedSection
@@ -16,6 +17,7 @@ from elftools.elf.gnuversions import GNUVerNeedSection
 from rockbuild.store.tree import Tree, resolve
 
 DEBUG_SUFFIX = ".debug"
+EXECUTABLE_STACK = "asks for an executable stack, so glibc 2.41 and later refuse to load it"
 _ORIGIN = re.compile(r"\$(ORIGIN|\{ORIGIN\})(?=/|$)")
 # 64-bit, little-endian; an executable or shared object; x86-64. GPU code objects and i386 runtimes are data to us.
 _HOST_ELF = re.compile(rb"\x7fELF\x02\x01.{10}[\x02\x03]\x00\x3e\x00", re.S)
@@ -32,6 +34,7 @@ class Elf:
     run_path: tuple[str, ...] = ()
     glibc: str | None = None  # the newest symbol version that it asks for
     glibcxx: str | None = None
+    needs_executable_stack: bool = False  # only said of a library
 
 
 def is_host_elf(path: str | Path) -> bool:
@@ -57,7 +60,8 @@ def read_elf(path: str | Path) -> Elf:
 
 def _read(stream: IO[bytes]) -> Elf:
     file = ELFFile(stream)
-    _check_segments(file, os.fstat(stream.fileno()).st_size)
+    headers = [file._get_segment_header(index) for index in range(file.num_segments())]
+    _check_segments(headers, os.fstat(stream.fileno()).st_size)
     tags: dict[str, list[str]] = {}
     versions: list[str] = []
     for section in file.iter_sections():
@@ -74,12 +78,19 @@ def _read(stream: IO[bytes]) -> Elf:
         for library in ("GLIBC", "GLIBCXX")
     )
     soname = next(iter(tags.get("soname", [])), None)
-    return Elf(tuple(tags.get("needed", ())), soname, tuple(run_path.split(":") if run_path else ()), glibc, glibcxx)
+    flags = {header["p_type"]: header["p_flags"] for header in headers}
+    is_library = (
+        file["e_type"] == "ET_DYN" and "PT_INTERP" not in flags and (soname or "needed" in tags or not file["e_entry"])
+    )
+    # Without the header, the loader assumes the worst.
+    stack = bool(is_library and flags.get("PT_GNU_STACK", P_FLAGS.PF_X) & P_FLAGS.PF_X)
+    return Elf(
+        tuple(tags.get("needed", ())), soname, tuple(run_path.split(":") if run_path else ()), glibc, glibcxx, stack
+    )
 
 
-def _check_segments(file: ELFFile, size: int) -> None:
+def _check_segments(headers: list[Any], size: int) -> None:
     """The faults that an ELF editor can leave behind while it reports success."""
-    headers = [file._get_segment_header(index) for index in range(file.num_segments())]
     loads = [header for header in headers if header["p_type"] == "PT_LOAD"]
     if not loads:
         raise DamagedElf("it has no loadable segment")

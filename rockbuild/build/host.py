@@ -1,9 +1,9 @@
 """The host's compilers, headers and libraries, which stand for the build root under --host."""
 
+import contextlib
 import glob
 import hashlib
 import os
-import shutil
 import stat
 from collections.abc import Iterator
 
@@ -45,22 +45,25 @@ def _system_component_folders(settings: Settings) -> list[str]:
 def _host_files(settings: Settings) -> Iterator[tuple[str, os.stat_result]]:
     data = read_data("host-tools.toml")
     prefixes = {"/usr"}
-    for name in data["fingerprint-programs"]:
-        if found := shutil.which(name, path=settings.host_path):
-            program = os.path.realpath(found)
-            prefixes.add(os.path.dirname(os.path.dirname(program)))
-            yield program, os.stat(program)
+    for folder in dict.fromkeys(map(os.path.realpath, settings.host_path.split(os.pathsep))):
+        prefixes.add(os.path.dirname(folder))
+        yield from _entries(folder)
     nested = [
         found for p in prefixes for each in data["compiler-folders"] for found in glob.glob(f"{glob.escape(p)}/{each}")
     ]
     for folder in include_folders() + nested:
         yield from ((f"{folder}/{path}", status) for path, status in walk(folder, unreadable_ok=True))
     for folder in library_folders():
+        yield from _entries(folder)
+
+
+def _entries(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    with contextlib.suppress(OSError):
         yield from ((entry.path, entry.stat(follow_symlinks=False)) for entry in os.scandir(folder))
 
 
 def fingerprint(settings: Settings) -> str:
-    """From names, sizes and times: hashing the gigabytes themselves would cost more than most builds save."""
+    """What a build could find, by names, sizes and times. What it did read is in its result, by content."""
     lines = sorted(
         f"{path} {status.st_size} {status.st_mtime_ns}"
         for path, status in _host_files(settings)

@@ -2,7 +2,6 @@
 
 import glob
 import os
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -73,8 +72,7 @@ def make_room(
     root = None if packages is None else roots.folder(packages)
     if root:
         readable |= {"cmake": tools.cmake.parent.parent, "ninja": tools.ninja}
-        system = shutil.which("bwrap")
-        entry = [*([system] if system else roots.command("bubblewrap", "bwrap")), *ISOLATION, "--hostname", "rockbuild"]
+        entry = [*roots.bubblewrap(), *ISOLATION, "--hostname", "rockbuild"]
         entry += ["--ro-bind", str(root), "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", INSIDE]
         for option, folders in (("--bind", writable), ("--ro-bind", readable)):
             entry += [word for name, path in folders.items() for word in (option, str(path), fixed_path(name))]

@@ -4,11 +4,13 @@ import contextlib
 import glob
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
 from rockbuild.build.compilation import Compilation, Inputs
 from rockbuild.build.context import Context
+from rockbuild.build.declared import unmet_declarations
 from rockbuild.build.history import Usage
 from rockbuild.build.jobs import Lease
 from rockbuild.build.monitor import Peaks
@@ -20,8 +22,8 @@ from rockbuild.model.settings import Settings
 from rockbuild.model.targets import processor_of, processors_in
 from rockbuild.model.units import format_size
 from rockbuild.plan.steps import Step, root_packages
-from rockbuild.store.store import Result
-from rockbuild.store.tree import Entry, Tree, nested, normalised, without
+from rockbuild.store.store import Result, Store
+from rockbuild.store.tree import FOLDER, Entry, Tree, folders_of, nested, normalised, without
 
 
 def log_path(settings: Settings, name: str) -> Path:
@@ -69,29 +71,51 @@ def run_step(context: Context, inputs: Inputs, usage: Usage, priority: float) ->
         usage.started = time.time()
         usage.phases.append(("prepare", usage.started))
         context.listener(Phase(step.name, "prepare"))
-        compilation = Compilation(context, inputs, usage, log) if step.compiles else None
-        if compilation:
-            compilation.configure(lease, links)
-            compilation.build(lease)
-            installed = compilation.install(lease)
-        else:
-            log.write(f"{step.name} is installed as it comes: {len(inputs.source)} files\n".encode())
-            installed = inputs.source if step.prebuilt else nested(inputs.source, step.build.install_dir)
+        if step.compiles:
+            return _compile(context, inputs, Compilation(context, inputs, usage, log), usage, lease, links)
+        log.write(f"{step.name} is installed as it comes: {len(inputs.source)} files\n".encode())
+        installed = inputs.source if step.prebuilt else nested(inputs.source, step.build.install_dir)
+        return _record(context, step, _finish(context, inputs, installed, usage, lease), usage)
 
-        usage.phases.append(("finish", time.time()))
-        context.listener(Phase(step.name, "finish"))
-        with context.pool.in_parallel(lease):
-            bundler = Bundler(context, step, inputs.mounted)
-            tree, glibc = bundler.finish(_with_recipe_edits(context, step, installed), lease.slots)
-        labels = {patch.digest: patch.name for patch in step.patches}
-        result = Result(digest_json(inputs.document), context.store.add_tree(tree), inputs.document, glibc, labels)
-        context.store.record(result)
-        _conclude(context, step, usage)
-    if compilation:
-        usage.jobs = compilation.finished_jobs()
-        if not step.checkout:
-            compilation.workspace.discard()
+
+def _compile(
+    context: Context, inputs: Inputs, compilation: Compilation, usage: Usage, lease: Lease, links: int
+) -> Result:
+    state = compilation.workspace.state
+    try:
+        compilation.configure(lease, links)
+        compilation.build(lease)
+        installed = compilation.install(lease)
+        state.resumable = False  # if it fails its checks, its jobs' outputs are what is wrong
+        result = _finish(context, inputs, installed, usage, lease)
+        state.resumable = True
+    finally:
+        compilation.leave()
+    result = _record(context, inputs.step, replace(result, host_files=state.host_files, believed=state.believed), usage)
+    if not inputs.step.checkout:
+        compilation.workspace.remove()
     return result
+
+
+def _finish(context: Context, inputs: Inputs, installed: Tree, usage: Usage, lease: Lease) -> Result:
+    step = inputs.step
+    usage.phases.append(("finish", time.time()))
+    context.listener(Phase(step.name, "finish"))
+    with context.pool.in_parallel(lease):
+        bundler = Bundler(context, step, inputs.mounted)
+        tree, glibc = bundler.finish(_with_recipe_edits(context, step, installed), lease.slots)
+    require_declared(context.store, step, inputs.mounted | tree)
+    labels = {patch.digest: patch.name for patch in step.patches}
+    return Result(digest_json(inputs.document), context.store.add_tree(tree), inputs.document, glibc, labels)
+
+
+def require_declared(store: Store, step: Step, tree: Tree) -> None:
+    """`tree` holds what the step installs, and its dependencies."""
+    check = step.recipe.check.model_dump(by_alias=True)
+    whole = tree | dict.fromkeys(folders_of(tree), FOLDER)
+    if unmet := list(unmet_declarations(whole, lambda p: Path(store.sound(tree[p])), check, step.targets, step.libdir)):
+        hint = "correct the recipe, or patch the project"
+        raise RockbuildError("verify", f"{step.name}: {unmet[0]}", hint=hint, details=unmet[1:])
 
 
 def _with_recipe_edits(context: Context, step: Step, installed: Tree) -> Tree:
@@ -110,7 +134,8 @@ def _with_recipe_edits(context: Context, step: Step, installed: Tree) -> Tree:
     return normalised(tree, f"what {step.name} installs")
 
 
-def _conclude(context: Context, step: Step, usage: Usage) -> None:
+def _record(context: Context, step: Step, result: Result, usage: Usage) -> Result:
+    context.store.record(result)
     usage.seconds = time.time() - usage.started
     usage.serial_seconds += usage.seconds
     peaks = context.monitor.peaks.get(step.name, Peaks())
@@ -121,3 +146,4 @@ def _conclude(context: Context, step: Step, usage: Usage) -> None:
         usage.link_memory = peaks.link
     usage.total_memory = max(peaks.total, usage.job_memory, usage.link_memory)
     context.history.learn(step, usage)
+    return result

@@ -6,12 +6,14 @@ import posixpath
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
+from pathlib import Path
 
 from rockbuild.build import host
 from rockbuild.build.buildroot import LIBRARY_FOLDER
 from rockbuild.build.context import Context
 from rockbuild.build.elf import (
     DEBUG_SUFFIX,
+    EXECUTABLE_STACK,
     DamagedElf,
     Elf,
     find_library,
@@ -20,6 +22,7 @@ from rockbuild.build.elf import (
     newest,
     read_elf,
 )
+from rockbuild.build.namespaces import ISOLATION
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.toolchains import build_root_spec
 from rockbuild.plan.steps import PREFIX, Step, root_packages
@@ -50,7 +53,7 @@ class Bundler:
         pending: dict[str, str | None] = {
             path: None
             for path, entry in sorted(tree.items())
-            if entry.is_file and not path.endswith(DEBUG_SUFFIX) and is_host_elf(self._store.path_of(entry))
+            if entry.is_file and not path.endswith(DEBUG_SUFFIX) and is_host_elf(self._store.sound(entry))
         }
         floors = []
         edits = {}
@@ -58,6 +61,9 @@ class Bundler:
             self._context.supervisor.check()
             path, soname = pending.popitem()
             elf = self._read(path, tree[path])
+            if elf.needs_executable_stack:
+                hint = 'give its assembly files a .note.GNU-stack section, or add link-flags = ["-Wl,-z,noexecstack"]'
+                raise RockbuildError("audit", f"{path} of {self._step.name} {EXECUTABLE_STACK}", hint=hint)
             floors.append(elf.glibc)
             prefix = self._step.configured_prefix
             run_path = [moved for entry in elf.run_path if (moved := _relative(entry, path, prefix))]
@@ -83,7 +89,7 @@ class Bundler:
 
     def _read(self, path: str, entry: Entry) -> Elf:
         try:
-            return read_elf(self._store.path_of(entry))
+            return read_elf(self._store.sound(entry))
         except DamagedElf as error:
             hint = "look for a step of its build that edits the file after linking"
             message = f"{self._step.name} installs a damaged ELF file, {path}: {error}"
@@ -118,10 +124,14 @@ class Bundler:
             hint="install the library with the component, or add its provider to depends or system-packages",
         )
 
-    @cached_property
-    def _patchelf(self) -> list[str]:
+    def _patchelf(self, folder: Path) -> list[str]:
+        """The command, to be run in `folder`. A lock pins this program too, so it stays inside the sandbox."""
+        roots = self._context.roots
+        if self._context.sandboxed:
+            mounts = ["--ro-bind", str(roots.folder(("patchelf",))), "/", "--bind", str(folder), "/tmp"]
+            return [*roots.bubblewrap(), *ISOLATION, *mounts, "--chdir", "/tmp", "/usr/bin/patchelf"]
         own = shutil.which("patchelf", path=self._context.settings.host_path) if self._from_host else None
-        return [own] if own else self._context.roots.command("patchelf", "patchelf")
+        return [own] if own else roots.command("patchelf", "patchelf")
 
     def _edited(
         self, path: str, entry: Entry, elf: Elf, soname: str | None, renamed: dict[str, str], run_path: tuple[str, ...]
@@ -137,7 +147,9 @@ class Bundler:
         with self._store.scratch() as scratch:
             self._store.place(entry, f"{scratch}/file")
             for arguments in edits:
-                result = self._context.supervisor.run([*self._patchelf, *arguments, f"{scratch}/file"], env={})
+                result = self._context.supervisor.run(
+                    [*self._patchelf(scratch), *arguments, "file"], cwd=scratch, env={}
+                )
                 if result.code:
                     message = f"patchelf failed on {path} of {self._step.name}"
                     raise RockbuildError("audit", message, details=result.output.splitlines())

@@ -1,114 +1,177 @@
-"""A step's folder under build/work, and what of it an earlier run may pass on."""
+"""A step's folder under build/work: what of it an earlier run may pass on, and what in it is the user's."""
 
-from dataclasses import asdict, dataclass
+import contextlib
+import os
+import stat
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from rockbuild.model.digests import digest_bytes, digest_file, digest_json
-from rockbuild.plan.keys import Document
-from rockbuild.plan.steps import Step
+from rockbuild.build.leftovers import Logged, logged_outputs
+from rockbuild.build.reads import Reads
+from rockbuild.model.digests import digest_file
 from rockbuild.store import folders
-from rockbuild.store.files import empty_folder, read_json, remove_tree, write_atomically, write_json
+from rockbuild.store.files import read_json, remove_tree, walk, write_atomically, write_json
+from rockbuild.store.shelf import Shelf
 from rockbuild.store.store import Store
-from rockbuild.store.tree import Tree, decode, encode
+from rockbuild.store.tree import Entry, Tree, decode, encode
 
-WORKSPACE_FORMAT = 1
-_LISTING = "source.json"
+WORKSPACE_FORMAT = 2
+_STATE, _LISTING, _CONFIGURED, _EARLIER_LOG = "state.json", "source.json", "configured.json", "earlier.ninja_log"
+# The listing goes first, so that half a source is not taken for an edited one. clangd makes .cache.
+_CONTENTS = (
+    *(_LISTING, _CONFIGURED, _EARLIER_LOG, "clock", "compile_commands.json", ".cache"),
+    *("source", "build", "install", "rocm", "home", "tmp", "tools", "reads"),
+)
 
 
 @dataclass
 class _State:
+    """Times are those of the folder's own file system."""
+
     format: int = WORKSPACE_FORMAT
-    configuration: str = ""  # what the build folder was made for
-    source: str = ""  # the tree in source/, or empty while that is being changed
+    configuration: str = ""  # what the folder was made for
+    resumable: bool = True
+    believed: list[str] = field(default_factory=list)  # as in a result
     configured: str = ""  # the digest of the configure command that succeeded
-    ccache: dict[str, str] | None = None
-    visited: str = ""  # set while `shell` may have changed things, to the digest that CMakeCache.txt had before
+    created_ns: int = 0
+    configured_ns: int = 0
+    unsure_from_ns: int = 0  # what changed before this was written by a job that finished
+    left_ns: int = 0  # what changed after this is someone else's doing; 0 while we are at work, or if we were killed
+    host_files: dict[str, str] = field(default_factory=dict)
 
 
 class Workspace:
-    def __init__(self, store: Store, step: Step, folder: Path) -> None:
-        self._store = store
-        self._step = step
-        self.folder = folder
+    def __init__(self, store: Store, shelf: Shelf, folder: Path) -> None:
+        self._store, self._shelf, self.folder = store, shelf, folder
         self.source, self.build, self.install, self.prefix = (
-            folder / n for n in ("source", "build", "install", "rocm")
+            folder / name for name in ("source", "build", "install", "rocm")
         )
+        self.reads = Reads(folder / "reads")
         try:
-            self.state = _State(**read_json(folder / "state.json"))
+            self.state = _State(**read_json(folder / _STATE))
         except TypeError:
             self.state = _State()
 
     def save(self) -> None:
-        write_json(self.folder / "state.json", asdict(self.state))
+        write_json(self.folder / _STATE, asdict(self.state))
 
-    def prepare(self, document: Document, source: Tree, mounted: Tree, *, keep_unconfigured: bool = False) -> bool:
-        """Lay out the source and the dependencies. Returns whether an earlier build folder was kept."""
-        # A developer's edits are ninja's to notice. Any other difference starts from nothing.
-        decisive = document | {"source": None} if self._step.checkout else document
-        configuration = digest_json([decisive, str(self.folder)])
-        before = self._recorded_source() if self.state.source else None
-        kept = (
-            (self.state.format, self.state.configuration) == (WORKSPACE_FORMAT, configuration)
-            and (bool(self.state.configured) or keep_unconfigured)
-            and self.source.is_dir()
-            and (keep_unconfigured or (self.build / "build.ninja").exists())
+    def now(self) -> int:
+        """A time later than every change so far, and no later than any to come."""
+        clock = self.folder / "clock"
+        clock.touch()
+        before = clock.stat().st_ctime_ns
+        while clock.stat().st_ctime_ns == before:
+            clock.touch()
+        return clock.stat().st_ctime_ns
+
+    def lay_out(self, configuration: str, source: Tree, mounted: Tree, *, link: bool) -> None:
+        """From nothing. Dependencies are hard links into the cache only if the build cannot write to them."""
+        self._clear()
+        self.state = _State()
+        self.save()
+        folders.check_out(self._store, source, self.source)
+        folders.check_out(self._store, mounted, self.prefix, link=link)
+        write_atomically(self.folder / _LISTING, encode(source))
+        self.build.mkdir()
+        self.state = _State(configuration=configuration, created_ns=self.now())
+        self.save()
+
+    def update_source(self, before: Tree, after: Tree) -> None:
+        self.state.resumable = False
+        self.save()
+        folders.update(self._store, before, after, self.source)
+        write_atomically(self.folder / _LISTING, encode(after))
+        self.state.resumable = True
+
+    def recorded_source(self) -> Tree | None:
+        """The listing is kept here, since collecting the cache would remove it."""
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            return decode((self.folder / _LISTING).read_bytes())
+        return None
+
+    def note_configured(self, digest: str) -> None:
+        if not self.state.configured:
+            write_json(self.folder / _CONFIGURED, {"paths": [path for path, _ in walk(str(self.build))]})
+        self.state.configured, self.state.configured_ns = digest, self.now()
+        self.start_work()
+
+    def configured_paths(self) -> set[str]:
+        return set(read_json(self.folder / _CONFIGURED).get("paths", ()))
+
+    def start_work(self) -> None:
+        """All that is in the folder now was written by jobs that finished."""
+        log = self.build / ".ninja_log"
+        write_atomically(self.folder / _EARLIER_LOG, log.read_bytes() if log.exists() else b"")
+        self.state.unsure_from_ns, self.state.left_ns = self.now(), 0
+        self.save()
+
+    def earlier_log(self) -> set[Logged]:
+        """As of `start_work`."""
+        return logged_outputs(self.folder / _EARLIER_LOG)
+
+    def leave(self) -> None:
+        with contextlib.suppress(OSError):  # the disk may be full, and then it is as if we had been killed
+            self.state.left_ns = self.state.left_ns or self.now()
+            self.save()
+
+    def was_touched(self) -> bool:
+        """By an unfinished job in the source, or by anyone since we left."""
+        watched = {self.source: self.state.unsure_from_ns} | (
+            {self.build: self.state.left_ns} if self.state.left_ns else {}
         )
-        if kept and before is not None and not keep_unconfigured:
-            before = self._trusted(before)
-        if not kept or before is None:
-            self.state = _State(configuration=configuration)
-            self.save()
-            empty_folder(self.build)
-            folders.check_out(self._store, source, empty_folder(self.source))
-        elif before != source:
-            if before.keys() != source.keys():
-                # A new file may match a glob or hide a header, and ninja knows of neither.
-                self.state.configured, self.state.ccache = "reconfigure", None
-                self._touch_hidden(before, source)
-            self.state.source = ""
-            self.save()
-            folders.update(self._store, before, source, self.source)
-        listing = encode(source)
-        write_atomically(self.folder / _LISTING, listing)
-        self.state.source = digest_bytes(listing)
-        self.save()
-        if not folders.matches(self._store, mounted, self.prefix):
-            folders.check_out(self._store, mounted, empty_folder(self.prefix), link=True)
-        self.build.mkdir(exist_ok=True)
-        empty_folder(self.install)
-        return kept and before is not None
+        return any(
+            status.st_ctime_ns >= since
+            for folder, since in watched.items()
+            for _, status in [("", folder.stat()), *walk(str(folder))]
+        )
 
-    def _recorded_source(self) -> Tree | None:
-        """The listing is kept here, since collecting the cache would remove it. Older folders have it only there."""
-        path = self.folder / _LISTING
-        if path.exists() and digest_bytes(listing := path.read_bytes()) == self.state.source:
-            return decode(listing)
-        return self._store.listing(self.state.source)
+    def host_files(self) -> dict[str, str]:
+        """The digest of each file of the host that the build read. One that has changed meanwhile has none."""
+        digests = self._store.host_digests(self.reads.host_files())
+        return {
+            path: digest if os.stat(path).st_ctime_ns < self.state.created_ns else ""
+            for path, digest in digests.items()
+        }
 
-    def _trusted(self, recorded: Tree) -> Tree | None:
-        """What source/ holds now, or None if someone's edits here could end up in a result that its key belies."""
-        visited, self.state.visited = self.state.visited, ""
-        if not self._step.checkout:
-            untouched = not visited and folders.scan(self._store, self.source, keep=False) == recorded
-            return recorded if untouched else None
-        if not visited:
-            return recorded
-        return folders.scan(self._store, self.source, keep=False) if visited == self._cache_digest() else None
+    def _users_files(self) -> list[str]:
+        if not (self.folder / _STATE).exists():
+            return [name for name in _CONTENTS if os.path.lexists(self.folder / name)]
+        left, listing = self.state.left_ns, self.recorded_source()
+        found = [
+            f"source/{path}"
+            for path, status in _files(self.source)
+            if listing is not None and status.st_ctime_ns >= left and not _holds(self.source / path, listing.get(path))
+        ]
+        if left:
+            made = {each.output for each in logged_outputs(self.build / ".ninja_log")}
+            changed = (path for path, status in _files(self.build) if status.st_ctime_ns >= left and path not in made)
+            found += [f"build/{path}" for path in changed if "CMakeFiles/" not in path and ".ninja_" not in path]
+            found += [f"rocm/{path}" for path, status in _files(self.prefix) if status.st_mtime_ns >= left]
+        return found
 
-    def _cache_digest(self) -> str:
-        cache = self.build / "CMakeCache.txt"
-        return digest_file(cache) if cache.exists() else "none"
+    def _clear(self) -> None:
+        """Whatever else someone has put beside our folders stays where it is."""
+        self._shelf.take(self.folder, self._users_files())
+        if (self.folder / _STATE).exists():
+            with contextlib.suppress(OSError):
+                os.truncate(self.folder / _STATE, 0)  # which needs no room
+        for name in _CONTENTS:
+            remove_tree(self.folder / name)
 
-    def note_visit(self) -> None:
-        self.state.visited = self.state.visited or self._cache_digest()
-        self.save()
+    def remove(self) -> None:
+        if (self.folder / _STATE).exists():
+            self._clear()
+            (self.folder / _STATE).unlink()
+            with contextlib.suppress(OSError):
+                self.folder.rmdir()
 
-    def _touch_hidden(self, before: Tree, after: Tree) -> None:
-        added = {Path(path).name for path in after.keys() - before.keys()}
-        for path, entry in before.items():
-            if entry.is_file and Path(path).name in added:
-                (self.source / path).touch()
 
-    def discard(self) -> None:
-        (self.folder / "state.json").unlink(missing_ok=True)
-        remove_tree(self.folder)
+def _files(folder: Path) -> list[tuple[str, os.stat_result]]:
+    found = walk(str(folder), unreadable_ok=True)
+    return [(path, status) for path, status in found if not stat.S_ISDIR(status.st_mode)]
+
+
+def _holds(path: Path, entry: Entry | None) -> bool:
+    if entry is None or path.is_symlink():
+        return entry is not None and entry == Entry("link", os.readlink(path))
+    return path.is_file() and digest_file(path) == entry.content

@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from rockbuild.engine.config import resolve_settings
-from rockbuild.model.errors import RockbuildError
+from rockbuild.engine.values import PUBLIC_NAMES
+from rockbuild.model.errors import RockbuildError, UsageError
 from rockbuild.model.events import Notice
 from rockbuild.model.settings import Settings
 from rockbuild.ui.text import error_lines, notice_lines, remark, say
@@ -27,6 +28,15 @@ class Invocation:
     @cached_property
     def settings(self) -> Settings:
         return resolve_settings(self.flags, lambda message: remark(*notice_lines(Notice(message, warning=True))))
+
+    def refuse(self, reason: str, *options: str, **values: object) -> None:
+        """Flags that this command would have to contradict: `options` with any value, and `values` with that one."""
+        for name, value in self.flags.items():
+            if name in options or (name in values and values[name] == value):
+                flag = f"--{'no-' if value is False else ''}{PUBLIC_NAMES[name]}"
+                raise UsageError(
+                    "usage", f"{flag} cannot apply here: {reason}", hint="drop it, or use `rockbuild build`"
+                )
 
     def answer(self, document: Mapping[str, Any], lines: Iterable[str], errors: Sequence[RockbuildError] = ()) -> None:
         """Print the document under --json and the lines otherwise, then fail if there are errors."""

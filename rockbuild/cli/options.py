@@ -1,5 +1,6 @@
 """The options that every command takes."""
 
+import contextlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +11,7 @@ from click.core import ParameterSource
 
 from rockbuild.cli import completion
 from rockbuild.cli.invocation import Invocation
+from rockbuild.engine.config import MemoryMoved
 
 
 class UserPath(click.Path):
@@ -67,7 +69,7 @@ def common_options() -> list[click.Option]:
         _value("--prefix", metavar="DIR", help="Where the tree is to be installed."),
         _value("--libdir", metavar="DIR", help="The folder of libraries within the prefix; lib by default."),
         _switch("--env-flags/--no-env-flags", help="Apply CPPFLAGS, CFLAGS, CXXFLAGS and LDFLAGS to host code."),
-        _switch("--compiler-cache/--no-compiler-cache", help="Use ccache and the device-code cache."),
+        _switch("--compiler-cache/--no-compiler-cache", help="Reuse the objects of earlier compiles."),
         _switch("--offline/--online", help="Download nothing."),
         _value("--bundle", metavar="FILE", type=path, help="Build from this bundle; with `fetch`, write it."),
         _value("--mirror", "mirrors", metavar="URL|DIR", multiple=True, help="Try this place first for downloads."),
@@ -106,8 +108,10 @@ class Command(click.Command):
 
     def invoke(self, ctx: click.Context) -> Any:
         assert self.callback
-        invocation = Invocation(given_flags(ctx), as_json=bool(ctx.params["as_json"]))
-        return self.callback(invocation, **{name: ctx.params[name] for name in self._own})
+        while True:
+            invocation = Invocation(given_flags(ctx), as_json=bool(ctx.params["as_json"]))
+            with contextlib.suppress(MemoryMoved):
+                return self.callback(invocation, **{name: ctx.params[name] for name in self._own})
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         records = [(each.name, record) for each in self.params if (record := each.get_help_record(ctx))]

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rockbuild.dist.ownership import is_theirs, tree_written_to
 from rockbuild.dist.stack import STACK_PATH
 from rockbuild.model.errors import UsageError
 from rockbuild.model.settings import Settings
 from rockbuild.store.file_status import signature, wait_until_settled
 from rockbuild.store.files import read_json, remove_tree, swap_into_place, try_link, walk, write_json
 from rockbuild.store.folders import FOLDER_MODE, make_folders
+from rockbuild.store.shelf import Shelf
 from rockbuild.store.store import Store
 from rockbuild.store.tree import FOLDER, Entry, Tree, folders_of
 
@@ -31,6 +33,7 @@ class TreeRecord:
     components: dict[str, dict[str, Any]] = field(default_factory=dict)  # as in stack.json
     verified: bool = False
     unfinished: list[str] = field(default_factory=list)  # what --keep-going went on without
+    settings: dict[str, Any] = field(default_factory=dict)  # those that decide a tree
 
     @classmethod
     def load(cls, settings: Settings) -> "TreeRecord":
@@ -62,7 +65,19 @@ def _is_untouched_folder(status: os.stat_result) -> bool:
     return stat.S_ISDIR(status.st_mode) and status.st_mode & 0o777 == FOLDER_MODE
 
 
-def assemble(store: Store, settings: Settings, tree: Tree, record: TreeRecord) -> set[str] | None:
+def users_files(dist: Path, record: TreeRecord) -> list[str]:
+    """What someone has added to the tree, or edited in it."""
+    recorded = {path: Entry(*entry) for path, (entry, _) in record.files.items()}
+    unknown = [
+        path
+        for path, status in walk(str(dist), unreadable_ok=True)
+        if not stat.S_ISDIR(status.st_mode) and record.files.get(path, [None, None])[1] != signature(status)
+    ]
+    described = tree_written_to(dist) if unknown else {}  # the record is behind if a run was killed
+    return [path for path in unknown if is_theirs(dist / path, recorded.get(path), described.get(path))]
+
+
+def assemble(store: Store, shelf: Shelf, settings: Settings, tree: Tree, record: TreeRecord) -> set[str] | None:
     """Returns the paths that were written anew, or None if the tree was already in place and untouched."""
     dist = settings.dist
     present = dict(walk(str(dist), unreadable_ok=True)) if dist.is_dir() else {}
@@ -82,6 +97,7 @@ def assemble(store: Store, settings: Settings, tree: Tree, record: TreeRecord) -
     staging = dist.with_name(_STAGING)
     remove_tree(staging)
     try:
+        theirs = users_files(dist, record)
         make_folders(tree, staging)
         staging.chmod(FOLDER_MODE)
         linked = {path for path in intact if tree[path].is_file and try_link(f"{dist}/{path}", f"{staging}/{path}")}
@@ -93,6 +109,7 @@ def assemble(store: Store, settings: Settings, tree: Tree, record: TreeRecord) -
 
         with ThreadPoolExecutor(_COPIERS) as pool:
             list(pool.map(copy, range(_COPIERS)))
+        shelf.take(dist, theirs)
         swap_into_place(staging, dist)
     finally:
         remove_tree(staging)

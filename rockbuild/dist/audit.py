@@ -1,20 +1,23 @@
 """The checks of a tree that run nothing: files, links, libraries and device code."""
 
-import fnmatch
 import os
-import re
 import stat
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rockbuild.build.elf import DEBUG_SUFFIX, DamagedElf, find_library, is_host_elf, is_relative, read_elf
-from rockbuild.dist.offload import DamagedBundle, device_targets
-from rockbuild.model.digests import digest_file
-from rockbuild.model.targets import processor_of, processors_in
+from rockbuild.build.declared import unmet_declarations
+from rockbuild.build.elf import (
+    DEBUG_SUFFIX,
+    EXECUTABLE_STACK,
+    DamagedElf,
+    find_library,
+    is_host_elf,
+    is_relative,
+    read_elf,
+)
 from rockbuild.model.toolchains import build_root_spec
-from rockbuild.sources.lfs import is_lfs_pointer
 from rockbuild.store.files import walk
 from rockbuild.store.tree import FOLDER, Entry, Tree, resolve
 
@@ -36,21 +39,6 @@ def survey(folder: Path) -> Tree:
         else:
             tree[path] = Entry("file", size=status.st_size) if stat.S_ISREG(status.st_mode) else FOLDER
     return tree
-
-
-def matching(tree: Tree, pattern: str) -> list[str]:
-    """The paths, with links followed, that a recipe's path or pattern stands for."""
-    names = fnmatch.filter(tree, pattern) if re.search(r"[*?[]", pattern) and pattern not in tree else [pattern]
-    return [found for name in names if (found := resolve(tree, name)) and found in tree]
-
-
-def altered_files(folder: Path, stack: dict[str, Any], paths: Collection[str]) -> list[str]:
-    digests = stack["sha256"]
-    return [
-        path
-        for path in sorted(paths)
-        if path in digests and (folder / path).is_file() and digest_file(folder / path) != digests[path]
-    ]
 
 
 class Audit:
@@ -78,7 +66,10 @@ class Audit:
             check = self._link if entry.kind == "link" else self._libraries if entry.is_file else None
             yield from (Problem(self._owners.get(path), message) for message in (check(path) if check else ()))
         for name, component in self._components.items():
-            yield from (Problem(name, message) for message in self._declared(component["check"], component["targets"]))
+            unmet = unmet_declarations(
+                self._tree, self._folder.joinpath, component["check"], component["targets"], self._libdir
+            )
+            yield from (Problem(name, message) for message in unmet)
 
     def _link(self, path: str) -> Iterator[str]:
         found, target = resolve(self._tree, path), self._tree[path].content
@@ -98,6 +89,8 @@ class Audit:
         except DamagedElf as error:
             yield f"{path} is a damaged ELF file: {error}"
             return
+        if elf.needs_executable_stack:
+            yield f"{path} {EXECUTABLE_STACK}"
         if elf.needed:
             self.dynamic_files.append(path)
         for entry in elf.run_path:
@@ -106,38 +99,3 @@ class Audit:
         for name in elf.needed if self._self_contained else ():  # otherwise only the loader can tell
             if name not in build_root_spec().host_libraries and not find_library(self._tree, path, elf.run_path, name):
                 yield f"{path} needs {name}, which it cannot find in the tree"
-
-    def _in_libdir(self, pattern: str) -> str:
-        """Recipes say lib/. With --libdir most of that moves, but not what a project puts in lib/ regardless."""
-        moved = self._libdir + pattern.removeprefix("lib")
-        return moved if pattern.startswith("lib/") and matching(self._tree, moved.replace("{target}", "*")) else pattern
-
-    def _declared(self, check: dict[str, list[str]], targets: list[str]) -> Iterator[str]:
-        check = {key: [self._in_libdir(pattern) for pattern in patterns] for key, patterns in check.items()}
-        for pattern in dict.fromkeys(check["files"] + check["device-code"]):
-            if not matching(self._tree, pattern) and pattern not in self._owners:
-                yield f"{pattern} is declared in [check], but was not installed"
-        for pattern in check["device-code"]:
-            for path in dict.fromkeys(path for path in matching(self._tree, pattern) if self._tree[path].is_file):
-                try:
-                    yield from _compare(f"{path} has device code", device_targets(self._folder / path), set(targets))
-                except DamagedBundle as error:
-                    yield f"{path} has a damaged offload bundle: {error}"
-        declared = {path for pattern in check["files"] for path in matching(self._tree, pattern)}
-        for pattern in check["kernel-files"]:
-            found = processors_in(self._tree, pattern)
-            declared |= found.keys()
-            yield from _compare(f"{pattern} has kernel files", set(found.values()), set(map(processor_of, targets)))
-        for path in sorted(declared):
-            if is_lfs_pointer(self._tree[path], self._folder / path):
-                yield f"{path} is a Git LFS pointer, and not the file that it stands for"
-
-
-def _compare(subject: str, found: set[str], expected: set[str]) -> Iterator[str]:
-    faults = [
-        f"{kind} {', '.join(sorted(names))}"
-        for kind, names in (("missing", expected - found), ("extra", found - expected))
-        if names
-    ]
-    if faults:
-        yield f"{subject} for the wrong targets: {'; '.join(faults)}"

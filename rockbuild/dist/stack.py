@@ -12,7 +12,7 @@ from rockbuild.model.lock import Lock
 from rockbuild.model.schema import Check, Source
 from rockbuild.plan.plan import Project
 from rockbuild.plan.steps import Step
-from rockbuild.sources.http import without_credentials
+from rockbuild.sources.http import public_url
 from rockbuild.store.store import Result, Store
 from rockbuild.store.tree import Tree
 
@@ -53,14 +53,26 @@ def describe(project: Project, step: Step, result: Result) -> Description:
 
 def _pin(source: Source, lock: Lock) -> Description:
     pin = source.model_dump(by_alias=True, mode="json", exclude_defaults=True, exclude={"path", "url", "git"})
-    if public := [without_credentials(url) for url in source.url if not url.startswith("file:")]:
+    if public := [public_url(url) for url in source.url if not url.startswith("file:")]:
         pin["url"] = public
     if source.git and not source.git.startswith(("/", "file:")):
-        pin["git"] = without_credentials(source.git)
+        pin["git"] = public_url(source.git)
     if source.packages:
         packages = (lock.packages[name] for name in source.packages)
         pin["packages"] = {each.name: {"version": each.version, "sha256": each.sha256} for each in packages}
     return pin
+
+
+def public_pins(component: Description) -> list[Description]:
+    """A stack.json from elsewhere may have tokens in its URLs."""
+    return [
+        pin
+        | {
+            key: public_url(pin[key]) if key == "git" else list(map(public_url, pin[key]))
+            for key in pin.keys() & {"git", "url"}
+        }
+        for pin in component.get("source", [])
+    ]
 
 
 def stack_files(
@@ -91,6 +103,8 @@ def stack_files(
         "components": components,
         "files": owners,
         "sha256": {path: entry.content for path, entry in tree.items() if entry.is_file},
+        "executables": sorted(path for path, entry in tree.items() if entry.kind == "executable"),
+        "links": {path: entry.content for path, entry in tree.items() if entry.kind == "link"},
     }
     return added | {STACK_PATH: store.add_bytes(json.dumps(stack, indent=1, sort_keys=True).encode() + b"\n")}
 
@@ -104,6 +118,7 @@ def _is_whole(stack: dict[str, Any]) -> bool:
         and all(each.keys() >= _REQUIRED_OF_COMPONENT and each["check"].keys() >= _CHECKS for each in components)
         and all(map(is_digest, [*stack["sha256"].values(), *(each["output"] for each in components)]))
         and stack["sha256"].keys() <= stack["files"].keys()
+        and {*stack.get("executables", ()), *stack.get("links", {}).keys()} <= stack["files"].keys()
         and not any(path.startswith("/") or ".." in path.split("/") for path in stack["files"])
     )
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rockbuild.build.context import Context
-from rockbuild.dist.audit import Audit, Problem, altered_files
+from rockbuild.dist.audit import Audit, Problem
+from rockbuild.dist.ownership import alterations, described_tree
 from rockbuild.dist.smoke import Smoke
 from rockbuild.dist.stack import read_stack
 from rockbuild.model.errors import RockbuildError
-from rockbuild.store.tree import Entry
 
 _PROBLEMS_SHOWN = 20
 
@@ -20,7 +20,6 @@ class Verdict:
     problems: list[Problem]
     files: int
     smoke: list[str]  # the programs that ran
-    altered: list[str]  # paths with other bytes than were built; damaged copies have left the cache
 
     def summary(self) -> str:
         return f"{self.files} paths audited" + (
@@ -67,16 +66,12 @@ def verify_tree(
             running = [pool.submit(smoke.run_program, component, name) for name, component in programs.items()]
             audit = Audit(folder, stack, only)
             problems = list(audit.problems())
-            altered = list(altered_files(folder, stack, audit.paths if unproven is None else unproven))
-            for path in altered:
-                problems.append(Problem(stack["files"][path], f"{path} differs from what was built"))
-                # If the damage came from the cache, the next build must not reuse it.
-                for kind in ("file", "executable"):
-                    context.store.evict_if_damaged(Entry(kind, stack["sha256"][path]))
+            altered = alterations(folder, described_tree(folder, stack), audit.paths if unproven is None else unproven)
+            problems += [Problem(stack["files"].get(path), f"{path} {fault}") for path, fault in altered]
             if run_programs and audit.dynamic_files and not problems:
                 running.append(pool.submit(smoke.load_files, audit.dynamic_files))
             problems += [problem for future in running if (problem := future.result())]
         except BaseException:
             context.supervisor.cancel()
             raise
-    return Verdict(problems, len(audit.paths), list(programs), altered)
+    return Verdict(problems, len(audit.paths), list(programs))

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from rockbuild.build.context import Context
+from rockbuild.build.declared import matching
 from rockbuild.build.elf import DamagedElf, is_host_elf, read_elf, version_key
+from rockbuild.build.offload import DamagedBundle, device_targets
 from rockbuild.build.system_libraries import SYSDEPS
-from rockbuild.dist.audit import matching
-from rockbuild.dist.offload import DamagedBundle, device_targets
-from rockbuild.dist.stack import STACK_PATH, parse_stack
+from rockbuild.dist.stack import STACK_PATH, parse_stack, public_pins
 from rockbuild.model.errors import UsageError
 from rockbuild.model.events import Notice
 from rockbuild.model.toolchains import build_root_spec
@@ -45,7 +45,7 @@ def borrow(context: Context, plan: Plan) -> Borrowed | None:
         path: entry for path, entry in tree.items() if owners.get(path) not in plan.steps or path.startswith(SYSDEPS)
     }
     _check(context, plan, tree, components if stack else None)
-    borrowed = {name: each | {"borrowed": True} for name, each in components.items()}
+    borrowed = {name: each | {"borrowed": True, "source": public_pins(each)} for name, each in components.items()}
     return Borrowed(context.store.add_tree(tree), borrowed, owners)
 
 

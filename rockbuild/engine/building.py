@@ -1,8 +1,8 @@
 """`build` and `plan`, from settings to an outcome."""
 
+import contextlib
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 
 from rockbuild.build.host_tools import install_tools
 from rockbuild.build.preflight import preflight
@@ -15,11 +15,13 @@ from rockbuild.engine.forecast import BORROWED, estimate, forecast, pending_step
 from rockbuild.engine.outcome import ComponentOutcome, Outcome
 from rockbuild.engine.session import holding_build_folder, opened
 from rockbuild.engine.sharing import Pusher
-from rockbuild.engine.updating import DamagedCache, update_tree
+from rockbuild.engine.updating import update_tree
 from rockbuild.model.errors import RockbuildError, UsageError, from_os_error
 from rockbuild.model.events import Listener, Notice, Planned
 from rockbuild.model.settings import Settings
 from rockbuild.plan.plan import Plan, Project, load_project, make_plan, profile_members
+from rockbuild.store.collecting import remove_damaged
+from rockbuild.store.store import DamagedCache, Store
 
 _ATTEMPTS = 3
 _FULL = "full"
@@ -60,7 +62,7 @@ def plan(settings: Settings, names: Sequence[str], dependents: bool, listener: L
         for name, step in planned.steps.items():
             expected = forecasts[name]
             if name in pending:
-                reason = reason_to_build(settings, step, expected.document, expected.awaited)
+                reason = reason_to_build(context, step, expected.document, expected.awaited)
                 seconds = context.history.seconds(step, context.jobs)
                 outcome.components[name] = ComponentOutcome("pending", reason, step.targets, expected.key, seconds)
             else:
@@ -77,6 +79,7 @@ def build(settings: Settings, names: Sequence[str], dependents: bool, listener: 
             return _build(settings, names, dependents, listener)
         except DamagedCache:
             listener(Notice("a file in the cache was damaged; making it again", warning=True))
+            remove_damaged(Store(settings.cache_dir))
     raise RockbuildError("store-damaged", "files keep changing in the cache", hint="check its disk")
 
 
@@ -94,12 +97,11 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
         pending = pending_steps(planned.steps, forecasts)
         preflight(context, list(pending.values()))
         unchanged.forget(settings)
-        as_chosen = replace(project.settings, system=settings.system)
-        config.remember(as_chosen)
+        config.remember(project.chosen)
 
         expected = {name: context.history.seconds(step, context.jobs) for name, step in pending.items()}
         listener(Planned(expected, estimate(context, pending)))
-        with context.monitor.watching(context.pool), Pusher(context).finishing() as pusher:
+        with context.monitor.watching(context.pool), contextlib.closing(Pusher(context)) as pusher:
             known = known_outputs(borrowed)
             progress = execute(context, planned.steps, forecasts, known, wanted=planned.members, pusher=pusher)
             components = {name: progress.outcomes[name] for name in planned.steps} | _skipped(planned)
@@ -108,8 +110,14 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
             if outcome.ok or settings.keep_going:
                 try:
                     update_tree(context, planned, progress, borrowed, record, outcome)
+                except DamagedCache:
+                    raise
                 except (RockbuildError, OSError) as error:
                     outcome.errors.append(from_os_error(error) if isinstance(error, OSError) else error)
+            # Smoke programs run in the tree, so those of what is only built with never do.
+            keys = {each["key"] for each in record.components.values() if record.verified}
+            passed = [name for name, result in progress.results.items() if result.key in keys]
+            outcome.errors += pusher.finish({*passed, *(planned.steps.keys() - planned.members)})
         outcome.seconds = round((time.time_ns() - started_ns) / 1e9, 2)
         if progress.usages:
             runs.save_run(context, planned, progress, outcome, started_ns / 1e9)
@@ -119,12 +127,12 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
         if outcome.ok and record.verified and watched.can_be_watched(context) and not settings.push:
             involved = project.graph.to_build({*planned.steps, *record.components} & project.release.components.keys())
             unchanged.leave_stamp(
-                as_chosen,
+                project.chosen,
                 names,
                 dependents,
                 outcome,
                 [*planned.notices, *closing],
-                inputs=watched.inputs_of(context, involved),
+                inputs=watched.inputs_of(context, involved, progress.results.values()),
                 outputs=watched.outputs_of(context, progress.results.values()),
                 started_ns=started_ns,
                 host=context.host_fingerprint if settings.host else None,

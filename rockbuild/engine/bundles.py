@@ -38,10 +38,7 @@ def write_bundle(settings: Settings, names: Sequence[str], path: Path, listener:
     with opened(project, listener) as context, contextlib.ExitStack() as stack:
         context.store.open_for_writing()
         scratch = stack.enter_context(context.store.scratch())
-        packages = project.lock.closure(
-            name for step in plan.steps.values() for name in packages_to_fetch(context, step)
-        )
-        files = {package_file(package) for package in packages}
+        files = {package_file(each) for step in plan.steps.values() for each in packages_to_fetch(context, step)}
         files.update(file for step in plan.steps.values() for file in context.fetcher.remote_files(step))
         context.fetcher.downloader.fetch(list(files))
         members = {file_member(file.sha256): context.fetcher.downloader.path_of(file) for file in files}
@@ -66,7 +63,7 @@ def _archive_local_folders(context: Context, step: Step, document: LockDocument,
         tree = context.fetcher.local(step, Path(source.pop("path")))
         archive = scratch / f"{step.name}-{len(members)}.tar"
         with archive.open("wb") as stream:
-            write_tree(stream, tree, lambda _, entry: context.store.path_of(entry), "source", DEFAULT_EPOCH)
+            write_tree(stream, tree, lambda _, entry: context.store.sound(entry), "source", DEFAULT_EPOCH)
         source.update(url=[f"bundle://local/{archive.name}"], sha256=digest_file(archive), strip=True)
         members[file_member(source["sha256"])] = archive
     return members

@@ -4,15 +4,17 @@ import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from rockbuild.dist.assemble import check_ownership
+from rockbuild.build.workspace import Workspace
+from rockbuild.dist.assemble import TreeRecord, check_ownership, users_files
 from rockbuild.engine import config, unchanged
 from rockbuild.engine.forecast import last_results
 from rockbuild.engine.session import holding_build_folder
-from rockbuild.model.errors import RockbuildError
-from rockbuild.model.events import Listener
+from rockbuild.model.errors import RockbuildError, UsageError
+from rockbuild.model.events import Listener, Notice
 from rockbuild.model.release import load_release
 from rockbuild.model.settings import Settings
 from rockbuild.store.files import OWNER_MARK, is_ours, remove_tree
+from rockbuild.store.shelf import Shelf
 from rockbuild.store.store import Store
 
 
@@ -23,8 +25,19 @@ def clean_folder(settings: Settings, listener: Listener, *, forget: bool) -> lis
     check_ownership(settings)
     with holding_build_folder(settings, listener):
         unchanged.forget(settings)
-        doomed = [settings.dist, settings.work_dir, settings.log_dir]
-        removed = _remove([*doomed, *([config.config_path(settings)] if forget else [])])
+        forgotten = [config.config_path(settings)] if forget else []
+        removed = [path for path in (settings.dist, settings.work_dir, settings.log_dir, *forgotten) if path.exists()]
+        theirs = users_files(settings.dist, TreeRecord.load(settings))
+        Shelf(settings.build_dir, listener).clear(settings.dist, theirs)
+        _remove_work(settings, list(settings.work_dir.iterdir()), listener)
+        for path in [*settings.log_dir.glob("*.log"), *forgotten]:
+            path.unlink(missing_ok=True)
+        (settings.work_dir / OWNER_MARK).touch()  # which ends the results that `develop` made in it
+        for folder in (settings.work_dir, settings.log_dir):
+            if others := sorted(path.name for path in folder.iterdir() if path.name != OWNER_MARK):
+                listener(Notice(f"{folder} keeps what rockbuild did not write: {', '.join(others)}"))
+            elif not folder.is_symlink():
+                remove_tree(folder)
         with contextlib.suppress(OSError):  # dist/ may hold the user's own files
             settings.dist.parent.rmdir()
     return removed
@@ -36,10 +49,24 @@ def clean_components(settings: Settings, names: Sequence[str], listener: Listene
     names = [release.component(name).name for name in names]
     if not is_ours(settings.state_dir):
         return []
+    built_here = TreeRecord.load(settings).components
+    if settings.against and built_here and (borrowed := [name for name in names if name not in built_here]):
+        message = f"{borrowed[0]} is not built here, but taken from --against {settings.against}"
+        raise UsageError("usage", message, hint=f"`rockbuild build {borrowed[0]}` builds it; --no-against ends that")
     with holding_build_folder(settings, listener):
         unchanged.forget(settings)
         results = [store.result_path(latest.key) for name in names if (latest := last_results(settings, name)[0])]
-        return _remove([*(folder for name in names for folder in settings.work_folders(name)), *results])
+        folders = [folder for name in names for folder in settings.work_folders(name)]
+        removed = [path for path in (*folders, *results) if path.exists()]
+        _remove_work(settings, folders, listener)
+        for path in results:
+            path.unlink(missing_ok=True)
+    return removed
+
+
+def _remove_work(settings: Settings, folders: Sequence[Path], listener: Listener) -> None:
+    for folder in filter(Path.is_dir, folders):
+        Workspace(Store(settings.cache_dir), Shelf(settings.build_dir, listener), folder).remove()
 
 
 def clean_cache(settings: Settings) -> list[Path]:
@@ -49,15 +76,9 @@ def clean_cache(settings: Settings) -> list[Path]:
     with store.alone() as granted:
         if not granted:
             raise RockbuildError("busy", f"a build is using {settings.cache_dir}", hint="wait for it, or stop it")
-        return _remove([store.root])
-
-
-def _remove(paths: Sequence[Path]) -> list[Path]:
-    present = [path for path in paths if path.exists()]
-    for path in present:
-        if path.is_dir() and is_ours(path):
-            # The mark goes last, or an interruption would leave a folder that looks like someone else's.
-            for inner in sorted(path.iterdir(), key=lambda each: each.name == OWNER_MARK):
-                remove_tree(inner)
-        remove_tree(path)
-    return present
+        # The mark goes last, or an interruption would leave a folder that looks like someone else's.
+        for inner in sorted(store.root.iterdir(), key=lambda each: each.name == OWNER_MARK):
+            remove_tree(inner)
+        if not store.root.is_symlink():
+            store.root.rmdir()
+    return [store.root]

@@ -139,7 +139,7 @@ class Cluster:
             parts = self._perform(step, apart, priority, log)
             pieces = {piece: tree for part in parts for piece, tree in part["pieces"].items()}
             (answer,) = self._perform(step, [order(step.targets, list(pieces.values()))], priority, log)
-            result = Result(**answer["result"])
+            result = replace(Result(**answer["result"]), believed=context.store.vouchers)
             assert result.key == digest_json(inputs.document), "the worker has checked that"
             self._require(
                 lambda: self._shared.get_tree(result.tree, step.name), f"the result of {step.name} cannot be fetched"

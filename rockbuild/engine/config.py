@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rockbuild.engine.accumulating import Warn, accumulated
+from rockbuild.engine.accumulating import UNDOING, Warn, accumulated, added_up, without_entries
 from rockbuild.engine.values import BY_PUBLIC_NAME, PUBLIC_NAMES, read_value
 from rockbuild.model.errors import UsageError, suggest
-from rockbuild.model.settings import DEFAULT_MANIFEST, Settings, is_manifest_path
+from rockbuild.model.settings import DEFAULT_MANIFEST, Origin, Settings, is_manifest_path
 from rockbuild.store.files import read_json, write_atomically, write_json
 
 CONFIG_FORMAT = 1
@@ -25,11 +25,16 @@ _LOCKED = (
     *("targets", "from_source", "with_tests", "debug_info", "host", "system", "bundle_libraries", "libdir", "prefix"),
     *("host_cmake", "host_flags", "epoch"),
 )
-_FLAG_VARIABLES = ("CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS")
+# Any other variable that is empty counts as unset, which is how CI systems pass one on.
+_NONE_IF_EMPTY = ("snapshot_url", "remote_cache", "cluster")
 # These name things of one manifest, and are forgotten when the folder moves to another.
 _OF_THE_MANIFEST = ("profile", "overrides", "from_source", "develop", "system", "bundle")
 
 Values = dict[str, Any]
+
+
+class MemoryMoved(Exception):
+    """Another run changed what the build folder remembers after this one had read it, so the command starts anew."""
 
 
 def _from_file() -> Values:
@@ -57,7 +62,7 @@ def _from_environment() -> Values:
     values = {}
     for public, name in BY_PUBLIC_NAME.items():
         variable = "ROCKBUILD_" + public.upper().replace("-", "_")
-        if text := os.environ.get(variable):
+        if (text := os.environ.get(variable)) or (text == "" and name in _NONE_IF_EMPTY):
             values[name] = read_value(name, text, Path.cwd(), partial(str, variable))
     if text := os.environ.get("SOURCE_DATE_EPOCH"):
         values["epoch"] = read_value("epoch", text, Path.cwd(), partial(str, "SOURCE_DATE_EPOCH"))
@@ -93,7 +98,9 @@ def resolve_settings(flags: Mapping[str, Any], warn: Warn = lambda message: None
     """`flags` holds the options that were given, by their names in Settings, and may hold those that undo others."""
     written = _from_file()
     given = _given(flags, written)
-    remembered = _remembered(written, given, warn)
+    folder = Settings(build_dir=(written | given).get("build_dir", "build"), cache_dir=Path())
+    state = read_json(config_path(folder))
+    remembered = _remembered(state, folder.build_dir, written, given, warn)
     manifest = (written | remembered | given).get("manifest", DEFAULT_MANIFEST)
     locked = locked_settings(manifest)
     # Naming a lock asks for what it holds. After that, the folder's own changes to it last.
@@ -101,19 +108,29 @@ def resolve_settings(flags: Mapping[str, Any], warn: Warn = lambda message: None
     earlier = written | remembered | locked if named else written | locked | remembered
     values = earlier | given | accumulated(earlier, given, flags, manifest, warn)
 
-    if values.get("env_flags"):
-        values["host_flags"] = {name: os.environ[name] for name in _FLAG_VARIABLES if os.environ.get(name, "").strip()}
-    elif "env_flags" in given:
+    if values.get("env_flags") or "env_flags" in given:
         values.pop("host_flags", None)
     if flags.get("no_against"):
         values.pop("against", None)
     if given.get("require_sandbox") and "host" not in given:
         values["host"] = False
-    if values.get("push") and not values.get("remote_cache"):
-        raise UsageError("usage", "--push needs a cache to push to", hint="add --remote-cache URL")
-    if values.get("push") and not values.get("host"):  # a host's results would be of use to no one else
-        values["require_sandbox"] = True
-    return Settings(**values)
+    if values.get("host") and not (written | remembered | given).get("host"):
+        raise lock_needs_host(Path(manifest))
+    if flags.get("host_cmake") and not values.get("host"):
+        raise UsageError("usage", "--host-cmake has no effect in the sandbox", hint="add --host")
+    return Settings(**values, origin=Origin(folder.build_dir, state, frozenset(flags), frozenset({*flags, *given})))
+
+
+def lock_needs_host(path: Path) -> UsageError:
+    hint = "pass --host if you trust it to run on this machine, or --require-sandbox for a tree that will differ"
+    return UsageError("lock-needs-host", f"{path} was made with --host, which has no sandbox", hint=hint)
+
+
+def require_same_memory(settings: Settings) -> None:
+    """Call it once the folder is held."""
+    origin = settings.origin
+    if origin and origin.build_dir == settings.build_dir and origin.memory != read_json(config_path(settings)):
+        raise MemoryMoved
 
 
 def _given(flags: Mapping[str, Any], written: Values) -> Values:
@@ -122,7 +139,7 @@ def _given(flags: Mapping[str, Any], written: Values) -> Values:
     for name, value in flags.items():
         if name in PUBLIC_NAMES:
             read = read_value(name, value, Path.cwd(), partial(str, f"--{PUBLIC_NAMES[name]}"))
-            given[name] = given.get(name, {}) | read if name == "overrides" else read
+            given[name] = added_up(given.get(name, {}), read) if name == "overrides" else read
     if "bundle" in given:
         from rockbuild.model.bundle import require_bundle
 
@@ -133,17 +150,15 @@ def _given(flags: Mapping[str, Any], written: Values) -> Values:
     return given
 
 
-def _remembered(written: Values, given: Values, warn: Warn) -> Values:
+def _remembered(state: Values, build_dir: Path, written: Values, given: Values, warn: Warn) -> Values:
     """What still holds of the build folder's memory."""
-    build_dir = (written | given).get("build_dir", "build")
-    state = read_json(config_path(Settings(build_dir=build_dir, cache_dir=Path())))
     if state.get("format", CONFIG_FORMAT) != CONFIG_FORMAT:
         raise UsageError("newer-format", f"{build_dir} was made by a newer rockbuild", hint="use another --build-dir")
     # The folder's memory outranks rockbuild.toml, except where that file has been edited since.
     seen = state.get("file", {})
     compared = () if "file" not in state else written if _file_is_elsewhere(state) else PUBLIC_NAMES
     edited = {name for name in compared if _plain(written.get(name)) != seen.get(name)}
-    known = set(_REMEMBERED) - edited
+    known = set(_REMEMBERED) - (edited - UNDOING.keys())
     remembered = {name: value for name, value in state.get("settings", {}).items() if name in known}
     last_manifest = state.get("settings", {}).get("manifest")
     if (bundle := remembered.get("bundle")) and not os.path.exists(bundle) and "bundle" not in given:
@@ -151,6 +166,10 @@ def _remembered(written: Values, given: Values, warn: Warn) -> Values:
         if remembered.get("manifest") == bundle:
             remembered["manifest"] = last_manifest = str(saved_bundle_lock(Path(build_dir)))
     if (written | remembered | given).get("manifest") == last_manifest:
+        for name in edited & UNDOING.keys() & remembered.keys():  # what commands added to the file's entries stays
+            remembered[name] = added_up(
+                without_entries(remembered[name], seen.get(name) or (), last_manifest), written.get(name, ())
+            )
         return remembered
     if lost := [*remembered.get("develop", ()), *remembered.get("overrides", ())]:
         warn(f"the manifest has changed, so what `develop` and --set said of {', '.join(lost)} no longer applies")
@@ -182,15 +201,19 @@ def saved_bundle_lock(build_dir: Path) -> Path:
 
 
 def remember(settings: Settings) -> None:
+    """The API reads nothing of what commands have told the folder, so it leaves that as it is."""
+    before = read_json(config_path(settings))
+    if before and not before.get("by-api") and settings.origin is None:
+        return
     if str(settings.bundle) == settings.manifest:
         from rockbuild.model.tomlfile import read_toml
 
         write_atomically(saved_bundle_lock(settings.build_dir), read_toml(Path(settings.manifest)).text.encode())
-    before = read_json(config_path(settings))
     state = {
         "format": CONFIG_FORMAT,
         "settings": {name: _plain(getattr(settings, name)) for name in _REMEMBERED},
         **_file_as_seen(before),
+        **({} if settings.origin else {"by-api": True}),
     }
     if state != before:
         write_json(config_path(settings), state, indent=1)

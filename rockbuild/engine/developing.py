@@ -15,6 +15,7 @@ from rockbuild.plan.plan import load_project, pinned_step
 from rockbuild.plan.steps import Step
 from rockbuild.sources.checkouts import make_checkout
 from rockbuild.sources.git import GitFailed
+from rockbuild.sources.local import refuse_own_place
 from rockbuild.store.files import remove_tree
 
 
@@ -24,10 +25,13 @@ def start(
     """Use `source`, or else a checkout at `into`. Returns the component's name and its folder."""
     project = load_project(settings)
     step = pinned_step(project, project.release.component(spelling).name)
+    if step.system:
+        message = f"{step.name} is taken from {step.system}, and is not built"
+        raise UsageError("usage", message, hint="end that with --no-system")
     # Not in the build folder, which people delete without a thought.
     default = Path(settings.develop.get(step.name, settings.build_dir.parent / "develop" / step.name))
     folder = Path(os.path.realpath(source or into or default))
-    _check_place(settings, folder)
+    refuse_own_place(settings, folder)
     with opened(project, listener) as context, holding_build_folder(settings, listener):
         if source is None and not (folder.is_dir() and any(folder.iterdir())):
             check_out_pin(context, step, folder)
@@ -35,7 +39,7 @@ def start(
             folder = _project_folder(step, folder)
             if step.patches:
                 listener(Notice(f"{folder} is built as it is; the release's patches are not applied to it"))
-        config.remember(replace(project.settings, develop={**settings.develop, step.name: str(folder)}))
+        config.remember(replace(project.chosen, develop={**settings.develop, step.name: str(folder)}))
     return step.name, folder
 
 
@@ -62,13 +66,6 @@ def check_out_pin(context: Context, step: Step, folder: Path) -> None:
         raise RockbuildError("git", f"cannot make a checkout of {step.name}", details=str(error).splitlines()) from None
     finally:
         remove_tree(staging)
-
-
-def _check_place(settings: Settings, folder: Path) -> None:
-    for ours in (settings.work_dir, settings.log_dir, settings.state_dir, settings.dist, settings.cache_dir):
-        if folder.is_relative_to(ours):
-            message = f"{folder} is inside {ours}, which rockbuild overwrites"
-            raise UsageError("bad-path", message, hint="copy it elsewhere first")
 
 
 def _project_folder(step: Step, folder: Path) -> Path:

@@ -35,14 +35,14 @@ def entering(settings: Settings, spelling: str, command: Sequence[str], listener
         with open_log(settings, f"{step.name}.shell") as log:
             compilation = Compilation(context, inputs, usage := Usage(), log, inspect=True, gpu=settings.gpu)
             lease, links = lease_for(context, step, 0.0)
-            if not usage.resumed or compilation.workspace.state.configured:
+            if not usage.resumed:
                 try:
                     with context.pool.holding(lease):
                         compilation.configure(lease, links)
                 except RockbuildError as error:
                     listener(Notice(f"{error}; see {log_path(settings, f'{step.name}.shell')}", warning=True))
-        compilation.workspace.note_visit()
         compilation.export_compile_commands()
+        compilation.leave()
         room = compilation.room
         environment = room.environment | {variable: room.path(name) for variable, name in _PLACES.items()}
         yield Entrance(

@@ -46,7 +46,8 @@ def execute(
             result = run_step(context, inputs, usage, priority)
             if context.settings.push and not usage.resumed:  # a resumed build has seen only some of its pieces
                 pieces[step.name] = {
-                    piece: device_code.export_pieces(context.store, entries) for piece, entries in usage.pieces.items()
+                    piece: device_code.export_pieces(context.store, step.name, entries)
+                    for piece, entries in usage.pieces.items()
                 }
             return result
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from rockbuild.build.context import Context
+from rockbuild.dist.assemble import TreeRecord
 from rockbuild.engine.against import borrow
 from rockbuild.engine.building import known_outputs
 from rockbuild.engine.forecast import BORROWED, Forecast, changes_since, forecast, last_results
@@ -19,7 +20,7 @@ from rockbuild.sources.fetcher import local_folders
 from rockbuild.store.store import Result
 from rockbuild.store.tree import Entry, Tree
 
-State = Literal["new", "pending", "maybe", "missing", "switch", "rebuilt", "current", "skipped"]
+State = Literal["new", "pending", "maybe", "missing", "switch", "rebuilt", "current", "skipped", "borrowed"]
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,10 @@ class Explanation:
 def explain(settings: Settings, spelling: str, listener: Listener) -> Explanation:
     project = load_project(settings)
     name = project.release.component(spelling).name
-    plan = make_plan(project, [name], strict=False)
+    built_here = TreeRecord.load(settings).components.keys() & project.release.components.keys()
+    if settings.against and built_here and name not in built_here:
+        return Explanation(name, "borrowed", [Cause(Change("reason", str(settings.against), None, None))])
+    plan = make_plan(project, [name, *(built_here if settings.against else ())], strict=False)
     if name in plan.skipped:
         return Explanation(name, "skipped", [Cause(Change("reason", plan.skipped[name], None, None))])
     with opened(project, listener) as context:
@@ -65,7 +69,9 @@ class _Explainer:
         if cached and cached.key == latest.key:
             return Explanation(name, "rebuilt" if previous else "current", self._between(previous, latest))
 
-        causes = self._deepen(name, changes_since(latest, step, expected.document), expected.document)
+        causes = self._deepen(
+            name, changes_since(self._context.store, latest, step, expected.document), expected.document
+        )
         state: State = "switch" if cached else "pending" if causes else "maybe" if expected.awaited else "missing"
         # Nearest first, so that each dependency is told once, below the one that it reaches this component through.
         for needed in reversed([each for each in self._steps if each in expected.awaited]):
@@ -78,6 +84,11 @@ class _Explainer:
         if old is None or new is None:
             return []
         found = changes(old.document, new.document, old.labels | new.labels)
+        found += [
+            Change("file", path, digest, new.host_files[path])
+            for path, digest in old.host_files.items()
+            if new.host_files.get(path, digest) != digest
+        ]
         return self._deepen(new.document["component"], found, new.document)
 
     def _deepen(self, name: str, found: list[Change], document: Document) -> list[Cause]:

@@ -9,8 +9,8 @@ from rockbuild.engine.inputs import FETCHERS, patched_source
 from rockbuild.engine.session import opened
 from rockbuild.model.errors import RockbuildError
 from rockbuild.model.events import Listener
+from rockbuild.model.lock import LockedPackage, bundled_lock
 from rockbuild.model.settings import Settings
-from rockbuild.model.toolchains import build_root_spec
 from rockbuild.plan.plan import load_project, make_plan
 from rockbuild.plan.steps import Step, root_packages
 
@@ -27,18 +27,19 @@ def fetch(settings: Settings, names: Sequence[str], listener: Listener) -> Failu
 
 def fetch_step(context: Context, step: Step) -> None:
     patched_source(context, step)
-    context.roots.packages(packages_to_fetch(context, step))
+    context.fetcher.packages(packages_to_fetch(context, step))
 
 
-def packages_to_fetch(context: Context, step: Step) -> tuple[str, ...]:
+def packages_to_fetch(context: Context, step: Step) -> list[LockedPackage]:
     """By the mode that was asked for, since a machine that fetches need not be able to make a sandbox itself."""
-    settings = context.settings
-    if not settings.host:
-        return root_packages(step) + build_root_spec().tools
-    if not step.compiles:
-        return step.system_packages + build_root_spec().tools if step.system_packages else ()
+    closure = context.project.lock.closure
+    if not context.settings.host:
+        return list(
+            dict.fromkeys([*closure([*root_packages(step), "patchelf"]), *bundled_lock().closure(["bubblewrap"])])
+        )
     # Run paths to system libraries and to a compiler's are edited in, and the host may lack the tool.
-    return ("patchelf",) if step.system_packages or step.toolchain.needs else ()
+    is_edited = step.system_packages or (step.compiles and step.toolchain.needs)
+    return list(closure([*(() if step.compiles else step.system_packages), "patchelf"])) if is_edited else []
 
 
 def fetch_each(context: Context, tasks: Mapping[str, Callable[[], object]]) -> Failures:

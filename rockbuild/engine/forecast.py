@@ -11,8 +11,9 @@ from rockbuild.model.settings import Settings
 from rockbuild.plan.changes import Change, changes
 from rockbuild.plan.keys import Document, key_document
 from rockbuild.plan.steps import Step
-from rockbuild.store.files import read_json, write_json
-from rockbuild.store.store import Result
+from rockbuild.store.file_status import signature
+from rockbuild.store.files import OWNER_MARK, read_json, write_json
+from rockbuild.store.store import Result, Store
 
 BORROWED = "(against)"  # stands for the whole of another tree, among dependencies and owners
 RECORD_FORMAT = 1
@@ -45,7 +46,14 @@ def document_for(context: Context, step: Step, source: str | None, outputs: Mapp
         dependencies={name: outputs.get(name) for name in mounts},
         mode=context.mode,
         tools=context.tool_digests(step),
+        work_folder=folder_identity(context.settings) if step.checkout else "",
     )
+
+
+def folder_identity(settings: Settings) -> str:
+    """It is new after the work folder was removed, cleaned or copied."""
+    mark = settings.work_dir / OWNER_MARK
+    return digest_json(signature(mark.stat())) if mark.exists() else ""
 
 
 def forecast(context: Context, steps: Mapping[str, Step], known: Mapping[str, str]) -> dict[str, Forecast]:
@@ -82,23 +90,30 @@ def last_results(settings: Settings, name: str) -> tuple[Result | None, Result |
 
 def note_result(settings: Settings, name: str, result: Result) -> None:
     latest, _ = last_results(settings, name)
-    if latest is None or latest.key != result.key:
+    if latest is None or (latest.key, latest.host_files, latest.believed) != (
+        result.key,
+        result.host_files,
+        result.believed,
+    ):
         record: dict[str, Any] = {"format": RECORD_FORMAT, "latest": vars(result), "previous": latest and vars(latest)}
         write_json(_record_path(settings, name), record)
 
 
-def changes_since(earlier: Result, step: Step, document: Document) -> list[Change]:
+def changes_since(store: Store, earlier: Result, step: Step, document: Document) -> list[Change]:
     found = changes(earlier.document, document, earlier.labels | {patch.digest: patch.name for patch in step.patches})
     if document["source"] is None:  # a pin that was never fetched cannot be the one that was built
         found.insert(0, Change("source", "", earlier.document["source"], "not fetched yet"))
-    return found
+    found += [
+        Change("file", path, earlier.host_files[path] or "?", "now") for path in store.changed_host_files(earlier)
+    ]
+    return found if store.believes(earlier.believed) else [*found, Change("trust", "", earlier.believed, store.trusted)]
 
 
-def reason_to_build(settings: Settings, step: Step, document: Document, awaited: tuple[str, ...] = ()) -> str:
-    latest, _ = last_results(settings, step.name)
+def reason_to_build(context: Context, step: Step, document: Document, awaited: tuple[str, ...] = ()) -> str:
+    latest, _ = last_results(context.settings, step.name)
     if latest is None:
         return "not built yet"
-    if found := changes_since(latest, step, document):
+    if found := changes_since(context.store, latest, step, document):
         more = [f"{len(found) - _REASONS_SHOWN} more"] if len(found) > _REASONS_SHOWN else []
         return "; ".join([*map(str, found[:_REASONS_SHOWN]), *more])
     if awaited:

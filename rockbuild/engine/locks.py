@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rockbuild.engine.config import locked_settings
+from rockbuild.engine.config import lock_needs_host, locked_settings
 from rockbuild.model.errors import UsageError
 from rockbuild.model.lock import LOCK_NAME
 from rockbuild.model.release import Release, load_release
@@ -19,7 +19,7 @@ from rockbuild.model.settings import Settings
 from rockbuild.model.undecodable import UNDECODABLE
 from rockbuild.plan.overrides import with_overrides
 from rockbuild.plan.plan import Project
-from rockbuild.sources.http import without_credentials
+from rockbuild.sources.http import public_url
 from rockbuild.store.files import write_atomically
 
 LockDocument = dict[str, Any]
@@ -104,13 +104,13 @@ def lock_text(document: LockDocument) -> bytes:
 
 
 def without_secrets(document: LockDocument) -> LockDocument:
-    """Fit to publish: no URL has a name or password in it."""
+    """Fit to publish: no URL has a password or token in it."""
     public = copy.deepcopy(document)
     for source in (each for pin in public["components"].values() for each in sources_of(pin)):
-        if source.get("git", "").startswith(("http:", "https:")):
-            source["git"] = without_credentials(source["git"])
+        if "git" in source:
+            source["git"] = public_url(source["git"])
         if "url" in source:
-            source["url"] = [without_credentials(url) for url in source["url"]]
+            source["url"] = [public_url(url) for url in source["url"]]
     return public
 
 
@@ -136,7 +136,9 @@ def settings_for_lock(settings: Settings, document: LockDocument, build_dir: Pat
     path = build_dir / "current.lock"
     write_atomically(path, _text(document))
     locked = locked_settings(str(path))
-    locked["host"] = settings.host or (locked.get("host", False) and not settings.require_sandbox)
+    if locked.get("host") and not settings.host and not settings.require_sandbox:
+        raise lock_needs_host(path)
+    locked["host"] = settings.host
     return replace(settings, build_dir=build_dir, manifest=str(path), develop={}, against=None, **locked)
 
 

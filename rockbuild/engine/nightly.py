@@ -72,12 +72,13 @@ def run_night(
         shape = digest_json([base, project.targets, document["profiles"], vars(choices)])
         if local := [name for name, step in plan.steps.items() if local_folders(step)]:
             listener(Notice(f"a lock cannot pin the local folder of {', '.join(local)}", warning=True))
-        elif previous and previous.request == request:
+        elif previous and previous.request == request and not settings.push and not settings.host:
             return Report(Outcome(inner.dist), previous=previous)
         outcome = building.build(inner, [], False, listener)
         keys = {name: each.key for name, each in outcome.components.items()}
+        read_anew = settings.host and any(each.status == "built" for each in outcome.components.values())
         # In a shared repository, most commits touch none of the folders that are built.
-        if outcome.ok and previous and (previous.keys, previous.shape) == (keys, shape):
+        if outcome.ok and previous and (previous.keys, previous.shape) == (keys, shape) and not read_anew:
             return Report(outcome, previous=previous)
 
         version = nights.free_version(f"{base}a{today:%Y%m%d}")

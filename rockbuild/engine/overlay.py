@@ -12,9 +12,11 @@ from typing import Any
 import tomlkit
 
 from rockbuild.engine.config import CONFIG_FILE, CONFIG_FORMAT, config_path, remember
+from rockbuild.engine.session import holding_build_folder
 from rockbuild.model.data import DATA, PACKAGE
 from rockbuild.model.editor_schema import editor_schemas
 from rockbuild.model.errors import RockbuildError, UsageError
+from rockbuild.model.events import Listener
 from rockbuild.model.release import Component, Release, load_release
 from rockbuild.model.schema import MANIFEST_FORMAT
 from rockbuild.model.settings import Settings, is_manifest_path
@@ -46,8 +48,14 @@ def own_root(release: Release) -> Path:
     return folder if beside and folder.parent != DATA else folder.parent
 
 
-def start_overlay(folder: Path, name: str, current: Settings) -> list[Path]:
+def start_overlay(folder: Path, name: str, current: Settings, listener: Listener) -> list[Path]:
     """Returns the files written. No manifest is overwritten, and an existing rockbuild.toml only gains a line."""
+    is_current = folder.resolve() == Path.cwd() and config_path(current).exists()
+    with holding_build_folder(current, listener) if is_current else contextlib.nullcontext():
+        return _write_overlay(folder, name, current, is_current=is_current)
+
+
+def _write_overlay(folder: Path, name: str, current: Settings, *, is_current: bool) -> list[Path]:
     extends = current.manifest
     base = load_release(extends).files[0].path
     manifest, config = folder / "manifests" / f"{name}.toml", folder / CONFIG_FILE
@@ -69,7 +77,7 @@ def start_overlay(folder: Path, name: str, current: Settings) -> list[Path]:
             write_atomically(path, text.encode())
     for inner in ("components", "patches"):
         (folder / inner).mkdir(exist_ok=True)
-    if folder.resolve() == Path.cwd() and config_path(current).exists():
+    if is_current:
         # The overlay has the same components, so the build folder keeps its checkouts and options.
         remember(replace(current, manifest=os.path.abspath(manifest)))
     return list(files)

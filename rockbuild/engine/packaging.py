@@ -10,8 +10,10 @@ from pathlib import Path
 from rockbuild.build.context import Context
 from rockbuild.build.system_libraries import HOST_LIBRARY_PREFIX
 from rockbuild.dist.assemble import TreeRecord
-from rockbuild.dist.stack import read_stack
+from rockbuild.dist.ownership import entry_at, is_theirs, tree_written_to
+from rockbuild.dist.stack import STACK_PATH, public_pins, read_stack
 from rockbuild.dist.verify import verify_tree
+from rockbuild.engine.as_built import require_as_chosen
 from rockbuild.engine.locks import lock_text, saved_lock_path
 from rockbuild.engine.session import holding_build_folder, opened
 from rockbuild.model.digests import digest_bytes, digest_file
@@ -30,6 +32,7 @@ from rockbuild.package.tarballs import write_tarballs
 from rockbuild.package.wheels import wheel_version, write_wheel
 from rockbuild.plan.plan import load_project
 from rockbuild.store.files import read_json, write_atomically
+from rockbuild.store.tree import Entry
 
 CHECKSUMS = "SHA256SUMS"
 _WRITERS: dict[str, Callable[[Context, Product, Path], list[Path]]] = {
@@ -47,6 +50,8 @@ def package(
     """Returns the files written. They appear only once all are complete, and other files in `output` stay."""
     if output.resolve().is_relative_to(settings.dist):
         raise UsageError("bad-path", f"--output {output} is inside the tree", hint="choose another folder")
+    if choices.split and "tar" not in formats:
+        raise UsageError("usage", "--split divides a tarball, and none is asked for", hint="add --format tar")
     for form in set(formats) & set(_NATIVE):
         native.require_tool(form)
     read_stack(settings.dist)
@@ -65,7 +70,7 @@ def package(
         with tempfile.TemporaryDirectory(prefix=".rockbuild-", dir=output) as temporary:
             staging = Path(temporary).resolve()
             names = _write_all(context, product, list(dict.fromkeys(formats)), staging)
-            _refuse_others_files(product, output, names)
+            _refuse_others_files(product, output, staging, names)
             for name in names:
                 (output / name).parent.mkdir(parents=True, exist_ok=True)
                 (staging / name).replace(output / name)
@@ -77,9 +82,12 @@ def shippable(context: Context, choices: Choices) -> Product:
     """The build folder's tree, if it is whole, checked, and made of pinned sources."""
     settings = context.settings
     stack = read_stack(settings.dist)
-    if settings.targets is not None and list(context.project.targets) != stack["targets"]:
-        message = f"the tree was built for {', '.join(stack['targets']) or 'no GPU target'}, not for {settings.targets}"
-        raise UsageError("stale-tree", message, hint="run `rockbuild build` with these targets first")
+    require_as_chosen(context.project)
+    if settings.require_sandbox and stack["mode"] != "sandbox":
+        raise UsageError("stale-tree", "the tree was built without the sandbox", hint="build it with --require-sandbox")
+    if any(each.get("source", []) != public_pins(each) for each in stack["components"].values()):
+        message = f"{STACK_PATH} has a URL with a query, which may hold a token"
+        raise RockbuildError("stale-tree", message, hint="`rockbuild build` writes it without")
     states = {"develop": "is built from a checkout", "out-of-date": "is out of date"}
     faults = [
         f"{name} {text}" for name, each in stack["components"].items() for key, text in states.items() if each[key]
@@ -96,7 +104,8 @@ def shippable(context: Context, choices: Choices) -> Product:
 
     context.store.open_for_writing()
     context.listener(Phase(TREE, "verify"))
-    tree = read_tree(settings.dist, stack)
+    recorded = {path: Entry(*entry) for path, (entry, _) in record.files.items()}
+    tree = read_tree(settings.dist, tree_written_to(settings.dist) | recorded)
     if settings.verify:  # even if the build did, since that may have been a developer's quick audit
         for error in verify_tree(context, settings.dist, unproven=()).errors():
             raise error
@@ -136,8 +145,13 @@ def _listed_files(folder: Path) -> dict[str, str]:
     return {line[66:]: line[:64] for line in lines}
 
 
-def _refuse_others_files(product: Product, output: Path, names: Iterable[str]) -> None:
-    """The names of debs and rpms do not hold the targets."""
+def _refuse_others_files(product: Product, output: Path, staging: Path, names: Sequence[str]) -> None:
+    """Only what an earlier `package` wrote for these targets is replaced. Names of debs and rpms hold none."""
+    listed = _listed_files(output)
+    for name in (name for name in names if os.path.lexists(output / name)):
+        if is_theirs(output / name, Entry("file", listed.get(name, "?")), entry_at(staging / name)):
+            message = f"{output / name} exists, and is not as rockbuild wrote it"
+            raise UsageError("exists", message, hint="move it away, or choose another --output or --name")
     for path in output.glob("*.provenance.json"):
         theirs = {each.get("name") for each in read_json(path).get("subject", ())}
         ours = re.fullmatch(rf"{re.escape(product.stem)}\.\w+\.provenance\.json", path.name)

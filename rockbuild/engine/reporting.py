@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rockbuild.build.declared import matching
 from rockbuild.build.history import Usage
 from rockbuild.build.monitor import Sample
-from rockbuild.dist.audit import matching, survey
-from rockbuild.dist.offload import DamagedBundle, device_code_sizes
+from rockbuild.build.offload import DamagedBundle, device_code_sizes
+from rockbuild.dist.audit import survey
 from rockbuild.dist.stack import STACK_PATH, read_stack
 from rockbuild.engine.runs import load_run
 from rockbuild.model.settings import Settings

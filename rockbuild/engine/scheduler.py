@@ -25,7 +25,7 @@ from rockbuild.model.digests import digest_json
 from rockbuild.model.errors import Cancelled, RockbuildError, from_os_error
 from rockbuild.model.events import Finished, Phase, Status
 from rockbuild.plan.steps import Step, root_packages
-from rockbuild.store.store import Result
+from rockbuild.store.store import DamagedCache, Result
 from rockbuild.store.tree import Tree
 
 
@@ -128,6 +128,8 @@ class Scheduler:
     def _fetch(self, step: Step) -> tuple[str, Tree]:
         try:
             return patched_source(self._context, step)
+        except DamagedCache:
+            raise
         except RockbuildError as error:
             with open_log(self._context.settings, step.name):
                 raise error.about(step.name) from None
@@ -186,7 +188,7 @@ class Scheduler:
         with context.store.locked(digest_json(document), wait):
             if result := context.store.result(digest_json(document)):
                 return result, "cached", "up to date"
-            reason = reason_to_build(context.settings, step, document)
+            reason = reason_to_build(context, step, document)
             inputs = Inputs(step, document, tree, combined(context.store, document["dependencies"])[0])
             usage = self.progress.usages[step.name] = Usage()
             return self._run_step(inputs, usage, self._priority[step.name]), "built", reason
@@ -204,7 +206,7 @@ class Scheduler:
             return
         if isinstance(error, OSError):
             error = from_os_error(error).about(name)
-        if not isinstance(error, RockbuildError):
+        if not isinstance(error, RockbuildError) or isinstance(error, DamagedCache):
             raise error
         self._pending.pop(name, None)
         self.progress.errors.append(error)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import filelock
 
 from rockbuild.build.context import Context
+from rockbuild.engine.config import require_same_memory
 from rockbuild.model.errors import UsageError, from_os_error
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.processes import Supervisor
@@ -52,7 +53,9 @@ def holding_build_folder(settings: Settings, listener: Listener) -> Iterator[Non
         listener(Notice(f"waiting for another rockbuild (process {process}), which is using {settings.build_dir}"))
         lock.acquire()
     try:
-        holder.write_text(str(os.getpid()))
+        with contextlib.suppress(OSError):  # `clean` must work on a full disk
+            holder.write_text(str(os.getpid()))
+        require_same_memory(settings)
         yield
     finally:
         lock.release()

@@ -29,6 +29,9 @@ def run_tests(settings: Settings, spelling: str, arguments: Sequence[str], liste
         with context.pool.holding(lease), open_log(settings, name) as log:
             folder = settings.work_folders(step.name)[1]
             compilation = Compilation(context, inputs, Usage(), log, folder=folder, gpu=settings.gpu)
-            compilation.configure(lease, links)
-            compilation.build(lease)
-            return replace(compilation.test(lease, arguments), component=step.name, log=log_path(settings, name))
+            try:
+                compilation.configure(lease, links)
+                compilation.build(lease)
+                return replace(compilation.test(lease, arguments), component=step.name, log=log_path(settings, name))
+            finally:
+                compilation.leave()

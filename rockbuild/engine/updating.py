@@ -6,16 +6,13 @@ from rockbuild.build.context import Context
 from rockbuild.dist.assemble import TreeRecord, assemble
 from rockbuild.dist.verify import verify_tree
 from rockbuild.engine.against import Borrowed
+from rockbuild.engine.as_built import variant_of
 from rockbuild.engine.contents import choose_components, compose
 from rockbuild.engine.locks import lock_document, save_lock
 from rockbuild.engine.outcome import Outcome
 from rockbuild.engine.scheduler import Tally
 from rockbuild.model.events import TREE, Finished, Phase
 from rockbuild.plan.plan import Plan
-
-
-class DamagedCache(Exception):
-    """The check of the tree found a stored file that had rotted, and removed it."""
 
 
 def update_tree(
@@ -30,11 +27,11 @@ def update_tree(
     differing = {
         name for name, each in components.items() if each["output"] != record.components.get(name, {}).get("output")
     }
-    was_verified = record.verified
-    written = assemble(context.store, settings, compose(context, components, borrowed), record)
+    before, was_verified = replace(record), record.verified
+    written = assemble(context.store, context.shelf, settings, compose(context, components, borrowed), record)
     outcome.out_of_date = [name for name, each in components.items() if each["out-of-date"]]
     record.components = components
-    were_unfinished, record.unfinished = record.unfinished, sorted(plan.members - components.keys())
+    record.unfinished, record.settings = sorted(plan.members - components.keys()), variant_of(context.project)
     save_lock(settings, lock_document(context.project, components, host=not context.sandboxed))
     try:
         if settings.verify and not record.verified:
@@ -50,18 +47,17 @@ def update_tree(
                 run_programs=not (quick and was_verified),
                 unproven=written if was_verified else None,
             )
-            if verdict.altered:
-                record.files = {}
-                record.save(settings)
-                raise DamagedCache
             record.verified = not verdict.problems
             outcome.verified = verdict.summary() if record.verified else None
             outcome.errors += verdict.errors()
             for problem in reversed(verdict.problems):
                 if problem.component in outcome.components:
+                    # What was built just now is no result until it has passed.
+                    if problem.component in progress.usages.keys() & progress.results.keys():
+                        context.store.withdraw(progress.results[problem.component].key)
                     failed = replace(outcome.components[problem.component], status="failed", reason=problem.message)
                     outcome.components[problem.component] = failed
     finally:
-        if written is not None or (record.verified, record.unfinished) != (was_verified, were_unfinished):
+        if written is not None or record != before:
             record.save(settings)
         context.listener(Finished(TREE, "built" if outcome.ok else "failed", ""))

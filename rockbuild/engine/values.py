@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from rockbuild.engine.accumulating import added_up
 from rockbuild.model.errors import UsageError
 from rockbuild.model.settings import SYSTEM_PREFIX, is_manifest_path
 from rockbuild.model.undecodable import UNDECODABLE, is_undecodable
@@ -80,7 +81,7 @@ def _overrides(value: Any, folder: Path) -> dict[str, str]:
             raise ValueError("it is not UTF-8, and a lock could not hold it")
         if not equals or "." not in name:
             raise ValueError(f'"{name}" is not of the form COMPONENT.OPTION=VALUE')
-    return {name.strip(): setting for name, _, setting in pairs}
+    return added_up(*({name.strip(): setting} for name, _, setting in pairs))
 
 
 def _prefix(value: Any, folder: Path) -> str:

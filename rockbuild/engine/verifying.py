@@ -5,9 +5,10 @@ from pathlib import Path
 
 from rockbuild.dist.stack import read_stack
 from rockbuild.dist.verify import Verdict, verify_tree
+from rockbuild.engine.as_built import require_as_flagged
 from rockbuild.engine.proving import record_proofs
 from rockbuild.engine.session import holding_build_folder, opened
-from rockbuild.model.errors import RockbuildError
+from rockbuild.model.errors import RockbuildError, UsageError
 from rockbuild.model.events import TREE, Listener, Phase
 from rockbuild.model.settings import Settings
 from rockbuild.plan.plan import load_project
@@ -18,6 +19,11 @@ def verify(
 ) -> Verdict:
     project = load_project(settings)
     stack = read_stack(folder)
+    if folder == settings.dist:
+        require_as_flagged(settings)
+    elif settings.origin and "targets" in settings.origin.flags and list(project.targets) != stack["targets"]:
+        message = f"{folder} was built for {', '.join(stack['targets']) or 'no GPU target'}, not for {settings.targets}"
+        raise UsageError("stale-tree", message, hint="drop --targets: a tree is checked for its own")
     only = [name if name in stack["components"] else project.release.component(name).name for name in names]
     if absent := [name for name in only if name not in stack["components"]]:
         raise RockbuildError("no-tree", f"{folder} does not hold {absent[0]}", hint=f"rockbuild build {absent[0]}")

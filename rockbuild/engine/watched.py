@@ -23,7 +23,7 @@ def can_be_watched(context: Context) -> bool:
     return as_asked and not settings.host_cmake and "native" not in (settings.targets or "").casefold()
 
 
-def inputs_of(context: Context, names: Iterable[str]) -> Watched:
+def inputs_of(context: Context, names: Iterable[str], results: Iterable[Result]) -> Watched:
     """For the components in `names`, and the places where a nearer file could appear."""
     release, settings = context.project.release, context.settings
     components = [release.components[name] for name in sorted(names)]
@@ -35,6 +35,8 @@ def inputs_of(context: Context, names: Iterable[str]) -> Watched:
     files += [str(file.path) for file in release.files] + [sysconfig.get_path("purelib")]
     files += [str(proofs.record_path(file.path)) for file in release.files]
     files += [f"{file.path.parent}/{file.data['extends']}.toml" for file in release.files if "extends" in file.data]
+    files += sorted({path for result in results for path in result.host_files})
+    files += [str(settings.sign_key)] if settings.sign_key else []
     files += [os.path.abspath(settings.manifest)] if is_manifest_path(settings.manifest) else []
 
     sources = [str(PACKAGE), str(DATA / "toolchain")]

@@ -124,7 +124,7 @@ def perform(fields: dict[str, Any]) -> dict[str, Any]:
             sign_key=None,
             offline=order.offline,
             compiler_cache=order.compiler_cache,
-            host=False,
+            host=order.lock["settings"]["host"],
             require_sandbox=not order.lock["settings"]["host"],
         )
         with holding_build_folder(own, news):
@@ -160,13 +160,13 @@ def _build(settings: Settings, order: Order, worker: Any, news: _News) -> dict[s
         pull_pieces(context, step, document)
         for tree in order.pieces:
             if shared.get_tree(tree, f"device code of {name}"):
-                device_code.import_pieces(context.store, tree)
+                device_code.import_pieces(context.store, name, tree)
 
         usage = Usage()
         inputs = Inputs(step, document, context.store.tree(order.source), combined(context.store, dependencies)[0])
         with context.monitor.watching(context.pool):
             result = run_step(context, inputs, usage, 0.0)
-        pieces = {piece: device_code.export_pieces(context.store, each) for piece, each in usage.pieces.items()}
+        pieces = {piece: device_code.export_pieces(context.store, name, each) for piece, each in usage.pieces.items()}
         whole = [result.tree] if document == order.document else []
         # Sent even if the cache seems to have them, since that copy may be the damaged one that caused this build.
         if not all(shared.put_tree(tree, replace=True) for tree in [*whole, *pieces.values()]):

@@ -30,7 +30,8 @@ class RockbuildError(Exception):
     def about(self, component: str) -> "RockbuildError":
         """A copy that names the component. One error, such as a failed download, may stop several."""
         message = self.message if component in self.message.split() else f"{component}: {self.message}"
-        return type(self)(self.reason, message, hint=self.hint, where=self.where, details=self.details, log=self.log)
+        kind = UsageError if isinstance(self, UsageError) else RockbuildError
+        return kind(self.reason, message, hint=self.hint, where=self.where, details=self.details, log=self.log)
 
     def as_json(self) -> dict[str, object]:
         return {

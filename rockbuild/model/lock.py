@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from rockbuild.model.data import TOOLCHAIN
 from rockbuild.model.digests import is_digest
 from rockbuild.model.errors import UsageError
 
@@ -77,6 +78,11 @@ def _parse(path: Path, text: str) -> Lock:
     if absent := {name for package in packages.values() for name in package.depends} - packages.keys():
         raise ValueError(f"it needs but lacks {', '.join(sorted(absent))}")
     return Lock(path, packages)
+
+
+@cache
+def bundled_lock() -> Lock:
+    return read_lock(TOOLCHAIN / LOCK_NAME, (TOOLCHAIN / LOCK_NAME).read_bytes())
 
 
 def read_lock(path: Path, content: bytes) -> Lock:

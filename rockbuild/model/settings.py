@@ -5,11 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rockbuild.model.errors import UsageError
+
 DEFAULT_MANIFEST = "rocm-6.4-llvm22"
 DEFAULT_HOST_PATH = "/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin"
 DEFAULT_EPOCH = 946_684_800
 SYSTEM_PREFIX = "/usr"
 SNAPSHOT_SERVICE = "https://snapshot.debian.org"
+_FLAG_VARIABLES = ("CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS")
 
 
 def default_cache_dir() -> Path:
@@ -20,6 +23,16 @@ def default_cache_dir() -> Path:
 
 def is_manifest_path(reference: str) -> bool:
     return os.sep in reference or reference.endswith((".toml", ".lock"))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How the command line came by its settings."""
+
+    build_dir: Path
+    memory: Mapping[str, object]  # what that folder remembered
+    flags: frozenset[str]
+    given: frozenset[str]  # by a flag or a variable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,11 +80,21 @@ class Settings:
     keep_going: bool = False
     verify: bool = True
     gpu: bool = False
+    origin: Origin | None = field(default=None, compare=False, repr=False)  # None for a caller of the API
 
     def __post_init__(self) -> None:
         for name in ("build_dir", "cache_dir", "against", "bundle", "sign_key", "tls"):
             if (path := getattr(self, name)) is not None:
                 object.__setattr__(self, name, Path(os.path.realpath(os.path.expanduser(path))))
+        if self.env_flags and not self.host_flags:
+            flags = {name: os.environ[name] for name in _FLAG_VARIABLES if os.environ.get(name, "").strip()}
+            object.__setattr__(self, "host_flags", flags)
+        if self.push and not self.host:  # a host's results would be of use to no one else
+            object.__setattr__(self, "require_sandbox", True)
+        if self.push and not self.remote_cache:
+            raise UsageError("usage", "--push needs a cache to push to", hint="add --remote-cache URL")
+        if self.push and self.offline and "://" in (self.remote_cache or ""):
+            raise UsageError("usage", f"--push cannot reach {self.remote_cache} with --offline", hint="drop one")
 
     @property
     def effective_epoch(self) -> int:

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import os
+import stat
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from html import escape
@@ -12,6 +13,7 @@ from urllib.parse import quote
 import filelock
 
 from rockbuild.model.errors import UsageError
+from rockbuild.model.events import Listener, ignore
 from rockbuild.store.files import (
     claim_folder,
     empty_folder,
@@ -19,9 +21,11 @@ from rockbuild.store.files import (
     remove_tree,
     replacing,
     swap_into_place,
+    walk,
     write_atomically,
     write_json,
 )
+from rockbuild.store.shelf import Shelf
 
 NIGHT_FORMAT = 1
 _OWN_FOLDER = ".rockbuild-nights"
@@ -48,6 +52,7 @@ class Night:
 @dataclass(frozen=True)
 class Nights:
     folder: Path
+    listener: Listener = ignore
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
@@ -96,17 +101,30 @@ class Nights:
         if os.path.lexists(self.folder / night.name) and self._read(night.name) is None:
             message = f"{self.folder / night.name} exists, and rockbuild did not create it"
             raise UsageError("foreign-folder", message, hint="move it away")
+        self._save_users_files(night.name)
         swap_into_place(staging, self.folder / night.name)
         remove_tree(staging)
         if night.ok:
             with replacing(self.folder / "latest") as link:
                 link.symlink_to(night.name)
 
+    def _save_users_files(self, name: str) -> None:
+        """Such as signatures."""
+        night = self.folder / name
+        sums = (night / "SHA256SUMS").read_text(errors="replace") if (night / "SHA256SUMS").exists() else ""
+        ours = {_RECORD, "SHA256SUMS", *(line[66:] for line in sums.splitlines())}
+        found = (path for path, status in walk(str(night), unreadable_ok=True) if not stat.S_ISDIR(status.st_mode))
+        theirs = [
+            path for path in found if path not in ours and not (name.endswith("-failed") and path.endswith(".log"))
+        ]
+        Shelf(self.folder, self.listener).take(night, theirs)
+
     def expire(self, today: datetime.date, days: int) -> list[str]:
         """The latest good night stays, however old."""
         oldest = f"{today - datetime.timedelta(days=days - 1):%Y%m%d}"
         expired = [night.name for night in self.all() if night.date < oldest and night != self.latest()]
         for name in expired:
+            self._save_users_files(name)
             staging = self.staging()
             (self.folder / name).rename(staging / name)  # so that no one sees half a night
             remove_tree(staging)

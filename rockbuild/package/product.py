@@ -1,19 +1,16 @@
 """What is being packaged, and under which names."""
 
-import os
 import re
-import stat
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rockbuild.dist.audit import altered_files
-from rockbuild.dist.stack import STACK_PATH, VERSION_PATH
-from rockbuild.model.digests import digest_bytes, digest_file
+from rockbuild.dist.ownership import alterations
+from rockbuild.model.digests import digest_bytes
 from rockbuild.model.errors import RockbuildError, UsageError
 from rockbuild.model.undecodable import UNDECODABLE
 from rockbuild.store.files import walk
-from rockbuild.store.tree import FOLDER, Entry, Tree, normalised
+from rockbuild.store.tree import Entry, Tree, folders_of
 
 _TARGETS_IN_A_NAME = 6
 
@@ -97,26 +94,15 @@ def _feature(match: re.Match[str]) -> str:
     return f".{match[1]}" if match[2] == "+" else f".no{match[1]}"
 
 
-def read_tree(folder: Path, stack: dict[str, Any]) -> Tree:
+def read_tree(folder: Path, built: Tree) -> Tree:
     """The folder's files, which must be exactly those that were built."""
-    tree: Tree = {}
-    for path, status in walk(str(folder), lambda path: path.endswith("/__pycache__") and not _listed(stack, path)):
-        if stat.S_ISLNK(status.st_mode):
-            tree[path] = Entry("link", os.readlink(folder / path))
-        elif stat.S_ISDIR(status.st_mode):
-            tree[path] = FOLDER
-        else:
-            digest = stack["sha256"].get(path) or digest_file(folder / path)
-            tree[path] = Entry("executable" if status.st_mode & stat.S_IXUSR else "file", digest, status.st_size)
-    tree = normalised(tree, str(folder))
-    faults = [f"{path} is missing" for path in sorted(stack["files"].keys() - tree.keys())]
-    faults += [f"{path} was added" for path in sorted(tree.keys() - stack["files"].keys() - {STACK_PATH, VERSION_PATH})]
-    faults += [f"{path} was edited" for path in altered_files(folder, stack, tree)]
+    present = {path: status for path, status in walk(str(folder)) if path in built or "/__pycache__" not in path}
+    faults = [f"{path} is missing" for path in sorted(built.keys() - present.keys())]
+    faults += [f"{path} was added" for path in sorted(present.keys() - built.keys() - folders_of(built))]
+    faults += [f"{path} {fault}" for path, fault in alterations(folder, built, present)]
     if faults:
         message = f"{folder} is no longer as it was built"
         raise RockbuildError("tree-edited", message, hint="`rockbuild build` restores it", details=faults[:10])
-    return tree
-
-
-def _listed(stack: dict[str, Any], folder: str) -> bool:
-    return any(path.startswith(folder + "/") for path in stack["files"])
+    return {
+        path: entry._replace(size=present[path].st_size) if entry.is_file else entry for path, entry in built.items()
+    }

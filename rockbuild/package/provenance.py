@@ -13,6 +13,7 @@ def provenance(product: Product, form: str, made: Mapping[str, str], lock: tuple
     options = ["--name", choices.name, "--vendor", choices.vendor, "--package-version", product.version]
     options += ["--revision", choices.revision, "--prefix", product.prefix]
     options += ["--compression", choices.compression, *(["--split"] if choices.split else [])] if form == "tar" else []
+    mode = ["--host"] if product.stack["mode"] == "host" else []
     unpinned = [name for name, each in product.components.items() if each["develop"] or each["borrowed"]]
     return {
         "_type": "https://in-toto.io/Statement/v1",
@@ -23,7 +24,7 @@ def provenance(product: Product, form: str, made: Mapping[str, str], lock: tuple
                 "buildType": "urn:rockbuild:package:1",
                 "externalParameters": {
                     "commands": [
-                        ["rockbuild", "build", "--manifest", lock[0]],
+                        ["rockbuild", "build", "--manifest", lock[0], *mode],
                         [
                             "env",
                             f"SOURCE_DATE_EPOCH={product.epoch}",

@@ -15,6 +15,10 @@ from rockbuild.plan.component_targets import select_targets
 _CMAKE_FALSE = {"", "0", "OFF", "NO", "N", "FALSE", "IGNORE", "NOTFOUND"}
 
 
+def is_true(value: str) -> bool:
+    return value.upper() not in _CMAKE_FALSE and not value.upper().endswith("-NOTFOUND")
+
+
 class Graph:
     def __init__(self, release: Release, *, with_tests: bool = False, targets: tuple[str, ...] | None = ()) -> None:
         """`targets` decide which optional dependencies count. With None, none does."""
@@ -50,11 +54,10 @@ class Graph:
         for name, component in release.components.items():
             tests = component.recipe.tests if with_tests else None
             chosen = component.recipe.build.options | (tests.options if tests else {})
-            options = {key.partition(":")[0]: value.upper() for key, value in chosen.items()}
+            options = {key.partition(":")[0]: value for key, value in chosen.items()}
             for spelling, switch in component.recipe.optional_depends.items():
                 needed = release.lookup(spelling)
-                value = options.get(switch.partition(":")[0], "ON")
-                wanted = value not in _CMAKE_FALSE and not value.endswith("-NOTFOUND")
+                wanted = is_true(options.get(switch.partition(":")[0], "ON"))
                 used = needed is not None and wanted and is_usable(needed)
                 self._switches[name][switch] = "ON" if used else "OFF"
                 if needed and used:

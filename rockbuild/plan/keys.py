@@ -6,15 +6,24 @@ from typing import Any
 from rockbuild.plan.steps import Step
 
 # Raise this when the same document would come to mean different files.
-KEY_FORMAT = 1
+KEY_FORMAT = 2
 
 Document = dict[str, Any]
 
 
 def key_document(
-    step: Step, *, source: str | None, dependencies: Mapping[str, str | None], mode: str, tools: Mapping[str, str]
+    step: Step,
+    *,
+    source: str | None,
+    dependencies: Mapping[str, str | None],
+    mode: str,
+    tools: Mapping[str, str],
+    work_folder: str,
 ) -> Document:
-    """`source` and `dependencies` are tree digests; None stands for one that is not known yet."""
+    """`source` and `dependencies` are tree digests; None stands for one that is not known yet.
+
+    What is built incrementally belongs to the `work_folder` that it grew in, and is found from no other.
+    """
     install, build = step.recipe.install, step.build
     document: Document = {
         "format": KEY_FORMAT,
@@ -47,6 +56,7 @@ def key_document(
                 "host-flags": list(build.host_flags),
                 "device-flags": list(build.device_flags),
                 "link-flags": [*step.toolchain.link_flags, *build.link_flags],
+                "hidden-packages": list(step.hidden_packages),
                 "asan": build.asan,
                 "debug-info": step.debug_info,
             },
@@ -62,6 +72,7 @@ def key_document(
         if not step.compiles and not step.system:  # its run paths lead to the prefixes of --system
             document["install"]["searched"] = step.options["CMAKE_PREFIX_PATH"]
     if step.checkout:
-        # The one exception to "no paths": debug information points at the checkout. Such results stay on this machine.
+        # The one exception to "no paths": debug information points at the checkout.
         document["checkout"] = str(step.checkout)
+        document["work-folder"] = work_folder
     return document

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from rockbuild.model.errors import UsageError, suggest
 from rockbuild.model.events import Notice
 from rockbuild.model.lock import LOCK_NAME, Lock, read_lock
-from rockbuild.model.release import Component, Release, load_release
+from rockbuild.model.release import Release, load_release
 from rockbuild.model.settings import Settings
 from rockbuild.model.targets import parse_targets
 from rockbuild.plan.component_targets import refuse_unsupported, select_targets
-from rockbuild.plan.graph import Graph
-from rockbuild.plan.overrides import with_overrides
+from rockbuild.plan.graph import Graph, is_true
+from rockbuild.plan.overrides import read_overrides, with_overrides
 from rockbuild.plan.proofs import unproven_notices
 from rockbuild.plan.steps import Step, resolve_step
 from rockbuild.plan.system import system_prefixes, with_system
@@ -22,6 +22,7 @@ class Project:
     """A release under one set of settings."""
 
     settings: Settings
+    chosen: Settings  # without the components that --system implies
     release: Release
     graph: Graph
     lock: Lock
@@ -41,6 +42,7 @@ class Plan:
 
 def load_project(settings: Settings) -> Project:
     release = with_overrides(load_release(settings.manifest), settings.overrides)
+    settings = _in_one_spelling(settings, release)
     system = system_prefixes(release, settings)
     release = with_system(release, system)
     lock = release.read(f"toolchain/{LOCK_NAME}")
@@ -48,9 +50,24 @@ def load_project(settings: Settings) -> Project:
     targets = () if settings.targets is None else parse_targets(settings.targets)
     refuse_unsupported(release, targets)
     graph = Graph(release, with_tests=settings.with_tests, targets=targets)
-    from_source = tuple(release.component(name).name for name in settings.from_source)
-    settings = replace(settings, from_source=from_source, system=system)
-    return Project(settings, release, graph, read_lock(lock.path, lock.content), targets)
+    for name in system.keys() & {*settings.develop, *settings.from_source}:
+        how = f"`develop --stop {name}`" if name in settings.develop else f"--prebuilt {name}"
+        message = f"{name} is to be built from source, but --system takes it from {system[name]}"
+        raise UsageError("usage", message, hint=f"end one of the two, with --no-system or {how}")
+    return Project(
+        replace(settings, system=system), settings, release, graph, read_lock(lock.path, lock.content), targets
+    )
+
+
+def _in_one_spelling(settings: Settings, release: Release) -> Settings:
+    """Of entries that mean the same, the later wins."""
+    return replace(
+        settings,
+        overrides={each.setting: each.value for each in read_overrides(release, settings.overrides)},
+        from_source=tuple(sorted({release.component(name).name for name in settings.from_source})),
+        system={release.component(name).name: prefix for name, prefix in settings.system.items()},
+        develop={release.lookup(name) or name: str(folder) for name, folder in settings.develop.items()},
+    )
 
 
 def profile_members(project: Project) -> tuple[str, ...]:
@@ -100,6 +117,8 @@ def make_plan(project: Project, spellings: Sequence[str] = (), *, strict: bool =
         for name in candidates
         if name in needed
     }
+    for step in steps.values() if strict else ():
+        _refuse_contradictions(project, step)
     notices = [Notice(remark, warning=True) for name in steps for remark in selections[name].remarks]
     notices += [Notice(f"skipping {name}: {reason}", warning=True) for name, reason in skipped.items()]
     notices += [notice for step in steps.values() for notice in _remarks_on(project, step)]
@@ -115,9 +134,6 @@ def _remarks_on(project: Project, step: Step) -> Iterator[Notice]:
     for spelling, switch in step.recipe.optional_depends.items() if step.compiles else ():
         if project.graph.switches(step.name)[switch] == "OFF":
             yield Notice(f"{step.name} is built without {spelling}")
-    if step.prebuilt and not step.system and _is_customised(project, step.component):
-        message = f"{step.name} is prebuilt, so your patches and options for it have no effect"
-        yield Notice(message, f"add --from-source {step.name}", warning=True)
     glibc = step.component.pin.prebuilt.glibc if step.prebuilt and step.component.pin.prebuilt else None
     if glibc and not any(map(str.isdigit, glibc)):
         message = f'{step.component.where("prebuilt", "glibc")}: "{glibc}" is no version, so any glibc passes'
@@ -128,14 +144,26 @@ def _remarks_on(project: Project, step: Step) -> Iterator[Notice]:
             yield Notice(message, "kernel-files needs {target} in each pattern, and a [gpu] table", warning=True)
 
 
-def _is_customised(project: Project, component: Component) -> bool:
-    """By --set, or by a manifest that extends the one that offers the prebuilt form."""
-    for file, spelling in component.pin_files:
+def _refuse_contradictions(project: Project, step: Step) -> None:
+    """Whatever the user asked of this step, and it cannot follow."""
+    name, overrides = step.name, read_overrides(project.release, project.settings.overrides)
+    compiling = f"add --from-source {name}, or " if step.prebuilt and not step.system else ""
+    switches = {each.partition(":")[0]: value for each, value in project.graph.switches(name).items()}
+    for override in (each for each in overrides if each.component == name):
+        if not step.compiles:
+            message = f"--set {override.setting} can have no effect, since {name} is not compiled"
+            raise UsageError("usage", message, hint=f"{compiling}pass --unset {override.setting}")
+        if switches.get(override.variable) == "OFF" and is_true(override.value):
+            message = f"--set {override.setting} turns on a dependency that this release cannot build for these targets"
+            raise UsageError("usage", message, hint=f"choose other --targets, or pass --unset {override.setting}")
+    for file, spelling in step.component.pin_files if compiling else ():
         if file.has("components", spelling, "prebuilt"):
             break
-        if any(file.has("components", spelling, key) for key in ("patches", "options", "build")):
-            return True
-    return any(project.release.lookup(key.partition(".")[0]) == component.name for key in project.settings.overrides)
+        for key in (key for key in ("patches", "options", "build") if file.has("components", spelling, key)):
+            message = f'{name} is prebuilt, so "{key}" can have no effect'
+            raise UsageError(
+                "usage", message, where=file.where("components", spelling, key), hint=f"{compiling}remove it"
+            )
 
 
 def step_for(project: Project, name: str, targets: tuple[str, ...], available: set[str] | None = None) -> Step:

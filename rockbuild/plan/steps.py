@@ -33,6 +33,7 @@ class Step:
     system_packages: tuple[str, ...]
     options: dict[str, str]  # CMake variables, placeholders not yet filled in
     added_files: dict[str, DataFile]
+    hidden_packages: tuple[str, ...]  # CMake packages of components that it does not depend on
     debug_info: bool
     epoch: int
     prefix: str  # where it is told that it will be installed
@@ -147,6 +148,8 @@ def resolve_step(
         message = f"{component.name} has install.per-target, but no targets"
         raise UsageError("bad-value", message, where=component.where("install"), hint="give it a [gpu] table")
 
+    visible = release.components.keys() if settings.against else {component.name, *mounts}
+    others = [each for name, each in release.components.items() if name not in visible]
     patches = () if prebuilt or checkout else pin.patches
     return Step(
         component,
@@ -163,6 +166,7 @@ def resolve_step(
             path: _read(release, component, "toolchain", name, ("install", "files", path))
             for path, name in recipe.install.files.items()
         },
+        hidden_packages=tuple(sorted({package for each in others for package in each.recipe.cmake_packages})),
         debug_info=settings.debug_info,
         epoch=settings.effective_epoch,
         prefix=settings.prefix or PREFIX,

@@ -16,13 +16,13 @@ from rockbuild.plan.steps import Step
 from rockbuild.sources import archives
 from rockbuild.sources.downloader import Downloader
 from rockbuild.sources.layout import shaped
-from rockbuild.sources.local import not_source
+from rockbuild.sources.local import not_source, refuse_own_place
 from rockbuild.sources.origins import RemoteFile, archive_file, package_file
 from rockbuild.sources.repositories import Remote
 from rockbuild.sources.system import stand_in
 from rockbuild.store.folders import scan
 from rockbuild.store.shared import SharedCache
-from rockbuild.store.store import Store
+from rockbuild.store.store import ANYONE, Store
 from rockbuild.store.tree import Tree, normalised, tree_digest
 
 
@@ -58,8 +58,7 @@ class Fetcher:
         if step.system:
             return tree_digest(stand_in(step))
         if not local_folders(step):
-            digest: str | None = self._store.recall("sources", self._identity(step)).get("tree")
-            return digest or self._shared_digest(step)
+            return self._recalled("sources", self._identity(step)) or self._shared_digest(step)
         if step.checkout or all(source.path for source in step.sources):
             return tree_digest(self.assemble(step, keep=False))
         if all(source.path or self._is_unpacked(source) for source in step.sources):
@@ -70,7 +69,9 @@ class Fetcher:
         """The digest of the step's unpatched source, with all its files in the store."""
         if step.system or local_folders(step):
             return self._store.add_tree(self.assemble(step))
-        return self._tree_once("sources", self._identity(step), lambda: self._shared_tree(step) or self.assemble(step))
+        return self._tree_once(
+            "sources", self._identity(step), lambda: self.assemble(step), lambda: self._shared_tree(step)
+        )
 
     def _shared_digest(self, step: Step) -> str | None:
         record = self._shared and self._shared.record("sources", digest_json(self._identity(step)))
@@ -83,8 +84,8 @@ class Fetcher:
 
     def note_digest(self, step: Step, digest: str) -> None:
         """So that a result from the remote cache is found again without it."""
-        if not step.system and not local_folders(step) and not self._store.recall("sources", self._identity(step)):
-            self._store.remember("sources", self._identity(step), {"tree": digest})
+        if not step.system and not local_folders(step) and not self._recalled("sources", self._identity(step)):
+            self._store.remember("sources", self._identity(step), {"tree": digest, "believed": self._store.vouchers})
 
     def share(self, step: Step, digest: str) -> None:
         """What is not compiled has its files in its result, so only its digest goes."""
@@ -141,6 +142,7 @@ class Fetcher:
             raise UsageError(
                 "missing-file", f"the source of {step.name}, {folder}, is no folder", where=where, hint=hint
             )
+        refuse_own_place(self._settings, folder)
         return scan(self._store, folder, keep=keep, remember=True, skip=not_source(str(folder), self._settings))
 
     def _remote(self, source: Source) -> Tree:
@@ -160,8 +162,13 @@ class Fetcher:
         remote = Remote(self._store, self._supervisor, self._settings, keep_packs)
         return remote.fetch_commit(source.git, source.commit, submodules=source.submodules)
 
+    def _recalled(self, kind: str, subject: object) -> str | None:
+        """Only a whole source can have come from a remote cache, and one that does not say may have."""
+        fact = self._store.recall(kind, subject)
+        return fact.get("tree") if kind != "sources" or self._store.believes(fact.get("believed", ANYONE)) else None
+
     def _stored(self, kind: str, subject: object) -> str | None:
-        digest: str | None = self._store.recall(kind, subject).get("tree")
+        digest = self._recalled(kind, subject)
         return digest if digest and self._store.has_tree(digest) else None
 
     def _claim(self, subject: object) -> tuple[Future[str], bool]:
@@ -170,14 +177,19 @@ class Fetcher:
             first = subject not in self._claims
             return self._claims.setdefault(subject, Future()), first
 
-    def _tree_once(self, kind: str, subject: object, make: Callable[[], Tree]) -> str:
+    def _tree_once(
+        self, kind: str, subject: object, make: Callable[[], Tree], take: Callable[[], Tree | None] = lambda: None
+    ) -> str:
+        """`take` gets it from the remote cache."""
         future, first = self._claim((kind, repr(subject)))
         if first:
             try:
                 digest = self._stored(kind, subject)
                 if digest is None:
-                    digest = self._store.add_tree(make())
-                    self._store.remember(kind, subject, {"tree": digest})
+                    digest = self._store.add_tree((taken := take()) or make())
+                    self._store.remember(
+                        kind, subject, {"tree": digest, "believed": self._store.vouchers if taken else []}
+                    )
                 future.set_result(digest)
             except BaseException as error:
                 future.set_exception(error)

@@ -29,8 +29,16 @@ def is_local(url: str) -> bool:
     return url.startswith("file:")
 
 
-def without_credentials(url: str) -> str:
-    return re.sub(r"(?<=://)[^/@\s]*@", "", url)
+def without_credentials(text: str) -> str:
+    """Its URLs without a name and password, and without a query or fragment, since any word of those may be a token."""
+    return re.sub(r"(?<=://)(?:[^/\s]*@)?([^\s?#]*)(?:[?#][^\s'\"]*)?", r"\1", text)
+
+
+def public_url(url: str) -> str:
+    """Fit to publish. Over SSH the name is needed, and is no secret."""
+    name = re.match(r"ssh://([^/:@]+)(:[^/]*)?@", url)
+    plain = url if is_local(url) else without_credentials(re.sub(r"(?s)(://[^?#]*)[?#].*", r"\1", url))
+    return plain.replace("://", f"://{name[1]}@", 1) if name else plain
 
 
 def download(url: str, partial: Path, supervisor: Supervisor, on_progress: OnProgress) -> None:
@@ -55,7 +63,7 @@ def download(url: str, partial: Path, supervisor: Supervisor, on_progress: OnPro
             lasting = socket.gaierror | ssl.SSLCertVerificationError | ConnectionRefusedError
             problem, passing = str(error.reason), not is_local(url) and not isinstance(error.reason, lasting)
         except (http.client.InvalidURL, ValueError) as error:
-            problem, passing = f"not a valid URL: {error}", False
+            problem, passing = "not a valid URL" + ("" if "?" in url else f": {error}"), False
         except (http.client.HTTPException, ConnectionError, TimeoutError, ssl.SSLError) as error:
             problem, passing = f"the transfer broke off ({error})", True
         failures = 0 if _size(partial) > furthest else failures + 1
@@ -71,7 +79,7 @@ def _size(path: Path) -> int:
 
 
 def _open(url: str, start: int) -> http.client.HTTPResponse:
-    plain = quote(without_credentials(url), safe="%/:?&=#+,;@!$'()*[]~")
+    plain = quote(re.sub(r"^(\w+://)[^/?#]*@", r"\1", url), safe="%/:?&=#+,;@!$'()*[]~")
     request = urllib.request.Request(plain, headers={"User-Agent": "rockbuild"})
     if start:
         request.add_header("Range", f"bytes={start}-")

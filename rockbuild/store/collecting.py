@@ -11,7 +11,7 @@ from rockbuild.store.files import read_json, remove_tree, walk, write_json
 from rockbuild.store.store import Store, discard_damaged
 from rockbuild.store.tree import Entry
 
-_LOOSE = ("downloads", "ccache", "device-code")  # each file in these stands alone
+_LOOSE = ("downloads", "compiled")  # each file in these stands alone
 _TREE_FACTS = ("sources", "archives", "commits", "tarballs")
 _REQUEST = "collect.json"
 
@@ -94,8 +94,8 @@ def _shrink(store: Store, limit: int | None) -> None:
             kept |= needed
         elif item.path.parent.name != "sources":  # such a fact spares a download even without its files
             item.path.unlink()
-    # Roots would keep removed objects alive, and take a second to link again.
-    for name in ("roots", "tmp", "locks"):
+    # Roots would keep removed objects alive, and take a second to link again. Nothing reads the last two.
+    for name in ("roots", "tmp", "locks", "ccache", "device-code"):
         remove_tree(store.root / name)
     for path in objects.keys() - kept:
         Path(path).unlink(missing_ok=True)

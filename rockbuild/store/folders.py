@@ -79,8 +79,8 @@ def update(store: Store, before: Tree, after: Tree, folder: Path) -> None:
         store.place(entry, f"{folder}/{path}")
 
 
-def matches(store: Store, tree: Tree, folder: Path) -> bool:
-    """Whether a folder is a linked checkout of `tree`, complete and untouched."""
+def matches(store: Store, tree: Tree, folder: Path, *, by_content: bool = True) -> bool:
+    """Whether a folder is a checkout of `tree`, complete and untouched. Without `by_content`, sizes and times tell."""
     if not folder.is_dir():
         return False
     found = 0
@@ -89,18 +89,18 @@ def matches(store: Store, tree: Tree, folder: Path) -> bool:
         if stat.S_ISDIR(status.st_mode):
             found += entry == FOLDER
             continue
-        if entry is None or not _holds(store, entry, f"{folder}/{path}", status):
+        if entry is None or not _holds(store, entry, f"{folder}/{path}", status, by_content):
             return False
         found += 1
     return found == len(tree)
 
 
-def _holds(store: Store, entry: Entry, path: str, status: os.stat_result) -> bool:
+def _holds(store: Store, entry: Entry, path: str, status: os.stat_result, by_content: bool) -> bool:
     if stat.S_ISLNK(status.st_mode):
         return entry == Entry("link", os.readlink(path))
     if not entry.is_file or (status.st_size, status.st_mtime_ns) != (entry.size, SEALED_NS):
         return False
     # Every stored file has that time, so another version of the same size would pass so far.
-    if store.has(entry) and os.path.samestat(status, os.stat(store.path_of(entry))):
+    if not by_content or (store.has(entry) and os.path.samestat(status, os.stat(store.sound(entry)))):
         return True
     return bool(status.st_mode & stat.S_IXUSR) == (entry.kind == "executable") and digest_file(path) == entry.content

@@ -11,7 +11,7 @@ import shutil
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -39,6 +39,15 @@ def connect(settings: Settings, store: Store, supervisor: Supervisor, listener: 
         return None
     require_extra("remote", "--remote-cache")
     return SharedCache(settings, store, supervisor, listener)
+
+
+def trusted_keys(settings: Settings) -> list[str]:
+    if not settings.trust and not settings.sign_key:
+        return []
+    require_extra("remote", "--trust")
+    from rockbuild.store.signing import Keys
+
+    return sorted(set(Keys(settings.sign_key, settings.trust).trusted))
 
 
 class SharedCache:
@@ -167,7 +176,9 @@ class SharedCache:
         except TypeError:
             return None
         sound = result and result.key == key == digest_json(result.document) and isinstance(result.labels, dict)
-        return result if result and sound and isinstance(result.glibc, str | None) else None
+        if not (result and sound and isinstance(result.glibc, str | None) and isinstance(result.host_files, dict)):
+            return None
+        return None if self._store.changed_host_files(result) else replace(result, believed=self._store.vouchers)
 
     def put_result(self, result: Result) -> bool:
         return self.put_tree(result.tree) and self.put_record("results", result.key, asdict(result))

@@ -8,7 +8,7 @@ import stat
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -19,6 +19,7 @@ from rockbuild.model.digests import digest_bytes, digest_file, digest_json, is_d
 from rockbuild.model.errors import RockbuildError
 from rockbuild.store import tree as trees
 from rockbuild.store.files import claim_folder, copy_file, read_json, remove_tree, try_link, write_json
+from rockbuild.store.host_files import host_digests
 from rockbuild.store.tree import Entry, Tree
 
 STORE_FORMAT = 1
@@ -27,6 +28,7 @@ SEALED_NS = 946_684_800 * 10**9
 _CHUNK = 1 << 20
 _USE_LOCK = "in-use"
 _USE_NOTED_EVERY = 3600
+ANYONE = ["anyone"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,13 @@ class Result:
     document: dict[str, Any]  # what the key was made from
     glibc: str | None = None  # the newest glibc symbol version that its files use
     labels: dict[str, str] = field(default_factory=dict)  # file names for digests in the document
+    host_files: dict[str, str] = field(default_factory=dict)  # what a build without a sandbox read, with digests
+    believed: list[str] = field(default_factory=list)  # on whose word it, or compiled pieces of it, came from elsewhere
+
+
+class DamagedCache(RockbuildError):
+    def __init__(self) -> None:
+        super().__init__("store-damaged", "a file in the cache was damaged, and is removed", hint="run again")
 
 
 def file_mode(entry: Entry) -> int:
@@ -53,7 +62,24 @@ class Store:
         self._objects = str(self.root / "objects")
         self._temporary = self.root / "tmp"
         self._complete: set[str] = set()
+        self._sound: set[Entry] = set()
         self._use: int | None = None
+        self.trusted: list[str] = []  # public keys; without any, everything is believed
+
+    @property
+    def vouchers(self) -> list[str]:
+        """On whose word this run takes what comes from elsewhere."""
+        return self.trusted or ANYONE
+
+    def believes(self, vouchers: list[str]) -> bool:
+        return not self.trusted or set(vouchers) <= set(self.trusted)
+
+    def host_digests(self, paths: Iterable[str]) -> dict[str, str]:
+        return host_digests(paths, self.root / "host-files.json")
+
+    def changed_host_files(self, result: Result) -> list[str]:
+        now = self.host_digests(result.host_files) if result.host_files else {}
+        return [path for path, digest in result.host_files.items() if now.get(path) != digest]
 
     def open_for_writing(self) -> None:
         """From now until `close`, nothing is collected."""
@@ -96,8 +122,15 @@ class Store:
         found = (status.st_size, status.st_mtime_ns, stat.S_IMODE(status.st_mode))
         return found == (entry.size, SEALED_NS, file_mode(entry))
 
+    def sound(self, entry: Entry) -> str:
+        """The path of a stored file that is about to be used. It is read once in a run, since disks rot unseen."""
+        if entry not in self._sound and self.evict_if_damaged(entry):
+            raise DamagedCache
+        self._sound.add(entry)
+        return self.path_of(entry)
+
     def read(self, entry: Entry) -> bytes:
-        return Path(self.path_of(entry)).read_bytes()
+        return Path(self.sound(entry)).read_bytes()
 
     def evict_if_damaged(self, entry: Entry) -> bool:
         """Read a stored file in full, and remove it if it no longer has its digest."""
@@ -152,6 +185,7 @@ class Store:
         os.chmod(temporary, file_mode(entry))
         os.utime(temporary, ns=(SEALED_NS, SEALED_NS))
         final = self.path_of(entry)
+        self._sound.add(entry)
         try:
             os.replace(temporary, final)
         except FileNotFoundError:
@@ -162,8 +196,8 @@ class Store:
         """Create `path` from an entry. A hard link is only for places that nothing writes to."""
         if entry.kind == "link":
             os.symlink(entry.content, path)
-        elif entry.is_file and not (link and try_link(self.path_of(entry), path)):
-            copy_file(self.path_of(entry), path, file_mode(entry))
+        elif entry.is_file and not (link and try_link(self.sound(entry), path)):
+            copy_file(self.sound(entry), path, file_mode(entry))
             if link:
                 os.utime(path, ns=(SEALED_NS, SEALED_NS))
 
@@ -173,7 +207,7 @@ class Store:
     def listing(self, digest: str) -> Tree | None:
         """A tree's entries, whether or not its files are still here."""
         try:
-            data = self.read(Entry("file", digest))
+            data = Path(self.path_of(Entry("file", digest))).read_bytes()
         except FileNotFoundError:
             return None
         if digest_bytes(data) != digest:
@@ -199,12 +233,13 @@ class Store:
         return self.root / "results" / f"{key}.json"
 
     def result(self, key: str) -> Result | None:
-        """The result under `key`, if every file of it is present and untouched."""
+        """The result under `key`, if every file of it is present and untouched, and it still holds."""
         try:
             result = Result(**read_json(self.result_path(key)))
         except TypeError:
             return None
         sound = result.key == key == digest_json(result.document) and self.has_tree(result.tree)
+        sound = sound and self.believes(result.believed) and not self.changed_host_files(result)
         # For collecting by age. Seldom, since other build folders watch this file's time.
         if sound and self._use is not None and self.result_path(key).stat().st_mtime < time.time() - _USE_NOTED_EVERY:
             with contextlib.suppress(PermissionError):
@@ -214,6 +249,9 @@ class Store:
     def record(self, result: Result) -> None:
         write_json(self.result_path(result.key), asdict(result))
         self.remember("producers", [result.document["component"], result.tree], {"key": result.key})
+
+    def withdraw(self, key: str) -> None:
+        self.result_path(key).unlink(missing_ok=True)
 
     def producer(self, component: str, tree: str) -> Result | None:
         """The latest result that gave this output, whether or not its files are still here."""

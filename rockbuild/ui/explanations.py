@@ -12,6 +12,7 @@ _HEADLINES = {
     "switch": "will be replaced by a result from the cache:",
     "rebuilt": "is up to date. It last changed because:",
     "current": "is up to date, and has not been rebuilt in this build folder",
+    "borrowed": "is not built here until you name it to `build`, or pass --no-against. It comes from:",
     "skipped": "is skipped:",
 }
 _MOST_CAUSES = 25

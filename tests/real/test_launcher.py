@@ -7,8 +7,8 @@ import sys
 import pytest
 from support.stack import write
 
+from rockbuild.build.offload import device_targets
 from rockbuild.build.tools import LAUNCHER
-from rockbuild.dist.offload import device_targets
 
 pytestmark = pytest.mark.real
 

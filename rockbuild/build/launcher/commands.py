@@ -1,27 +1,48 @@
-"""Reading compiler command lines, and the jobs that `clang -###` says it would run."""
+"""Reading compiler command lines, and the jobs that `-###` says the compiler would run."""
 
 import os
 import re
 from typing import NamedTuple
 
-# Each of these writes further files, reads files that no depfile lists, or changes how the device code is embedded.
-_UNSUPPORTED = re.compile(
-    r"@.*|-(E|S|M|MM|MG|MJ.*|v|H|###|Wp,.*|-?save-temps.*|-?save-stats.*|emit-llvm|include-pch|-coverage"
-    r"|-?serialize-diagnostics|gsplit-dwarf.*|mcmodel.*|-(offload|cuda)-(device|host)-only|-offload-new-driver"
-    r"|-(offload|cuda-gpu)-arch=native|m(arch|tune|cpu)=native)"
-    r"|-f(gpu-rdc|cuda-rdc|lto.*|offload-lto.*|syntax-only|modules|module-.*|prebuilt-.*|plugin.*|pass-plugin.*"
-    r"|time-trace.*|time-report.*|stack-usage|save-optimization-record.*|optimization-record.*|(cs-)?profile-.*"
-    r"|test-coverage|sanitize.*|embed-.*|hip-emit-relocatable|record-(command-line|gcc-switches))"
-    r"|-grecord-(command-line|gcc-switches)"
+# In a command or in its jobs, each of these writes further files, or reads what neither it nor the preprocessor names.
+_OPAQUE = re.compile(
+    r"@.*|-(-?save-temps.*|-?save-stats.*|include-pch|-coverage|-?serialize-diagnostic.*|gsplit-dwarf.*|load|plugin"
+    r"|aux-info|Wa,-a.*|MJ.*|g?record-(command-line|gcc-switches))"
+    r"|-f(lto.*|offload-lto.*|modules.*|module-.*|prebuilt-.*|plugin.*|pass-plugin.*|time-trace.*|time-report.*"
+    r"|stack-usage|save-optimization-record.*|optimization-record.*|(cs-|auto-)?profile.*|branch-probabilities"
+    r"|test-coverage|dump-.*|opt-info.*|callgraph-info.*|embed-.*|record-(command-line|gcc-switches))"
 )
+_NO_PLAIN_OBJECT = re.compile(r"-(E|S|M|MM|MG|v|H|###|Wp,-M.*|emit-llvm|fsyntax-only)")
+# Each of these changes how the device code is embedded, or which there is.
+_UNSPLITTABLE = re.compile(
+    r"-(mcmodel.*|-(offload|cuda)-(device|host)-only|-offload-new-driver|-(offload|cuda-gpu)-arch=native"
+    r"|f(gpu-rdc|cuda-rdc|sanitize.*|hip-emit-relocatable))"
+)
+_DRIVER = re.compile(r"(.*-)?(gcc|g\+\+|clang|clang\+\+)(-[\d.]+)?")
+_DEPFILE_OPTIONS = ({"-dependency-file", "-MF", "-MT", "-MQ"}, {"-sys-header-deps", "-MD", "-MMD", "-MP"})
 
 
 class Piece(NamedTuple):
-    """Jobs that make one file. The first is the compile."""
+    """Jobs that make one file. The first is the compile: clang's own job, or the command of GCC's driver."""
 
-    name: str  # a target ID, or "host"
+    name: str  # a target ID, "host", or "ordinary" for a whole compile without device code
     jobs: list[list[str]]
     output: str
+    started_by_driver: tuple[list[str], ...] = ()
+
+    @property
+    def by_clang(self) -> bool:
+        return not self.started_by_driver
+
+    def compile_job(self, depfile: str | None = None) -> list[str]:
+        """Which lists every file that it reads in `depfile`, and nowhere else."""
+        options = ["-sys-header-deps", "-dependency-file"] if self.by_clang else ["-MD", "-MF"]
+        listing = [*options, depfile, "-MT", "piece"] if depfile else []
+        return [*without_options(self.jobs[0], *_DEPFILE_OPTIONS), *listing]
+
+    def preprocessor_job(self, depfile: str) -> list[str]:
+        words = without_options(self.compile_job(depfile), {"-o"}, {"-emit-obj", "-c"})
+        return [*words, "-E", "-w", *([] if self.by_clang else ["-fpch-preprocess"])]
 
 
 class Split(NamedTuple):
@@ -53,17 +74,46 @@ def is_hip_compile(words: list[str]) -> bool:
     return "-c" in arguments and (as_hip or any(word.endswith(".hip") for word in arguments))
 
 
+def makes_one_object(words: list[str]) -> bool:
+    plain = not any(_OPAQUE.fullmatch(word) or _NO_PLAIN_OBJECT.fullmatch(word) for word in words[1:])
+    return plain and "-c" in words and value_of(words, "-o") not in (None, "-")
+
+
 def can_split(words: list[str]) -> bool:
-    compiler, *arguments = words
-    understood = not any(_UNSUPPORTED.fullmatch(word) for word in arguments)
-    return understood and "clang" in os.path.basename(compiler) and value_of(arguments, "-o") not in (None, "-")
+    return "clang" in os.path.basename(words[0]) and not any(map(_UNSPLITTABLE.fullmatch, words[1:]))
+
+
+def is_driver(program: str) -> bool:
+    """GCC or clang itself. A wrapper may do more than the jobs that it reports."""
+    if not _DRIVER.fullmatch(os.path.basename(os.path.realpath(program))):
+        return False
+    with open(program, "rb") as stream:
+        return stream.read(4) == b"\x7fELF"
 
 
 def parse_jobs(text: str) -> list[list[str]]:
-    """clang prints each job on a line that starts with a space, every word in quotes with \\ before " \\ and $."""
-    quoted = r'"((?:[^"\\]|\\.)*)"'
-    lines = re.findall(rf"(?ms)^((?: {quoted})+)$", text)
-    return [[re.sub(r"(?s)\\(.)", r"\1", word) for word in re.findall(quoted, line, re.S)] for line, _ in lines]
+    """Each job is a line that starts with a space. In a word in quotes, \\ stands before " \\ and $."""
+    word = r'"((?:[^"\\]|\\.)*)"|([\w./-]+)'
+    lines = (match[0] for match in re.finditer(rf"(?ms)^(?: (?:{word}))+(?= \|$|$)", text))
+    return [[re.sub(r"(?s)\\(.)", r"\1", "".join(each)) for each in re.findall(word, line, re.S)] for line in lines]
+
+
+def is_opaque(jobs: list[list[str]]) -> bool:
+    """Options also come from configuration files and variables, and show only in the jobs."""
+    return any(_OPAQUE.fullmatch(word) for job in jobs for word in job[1:])
+
+
+def ordinary_piece(words: list[str], jobs: list[list[str]]) -> Piece | None:
+    """If the jobs are those of one C or C++ file."""
+    output = value_of(words, "-o") or ""
+    if len(jobs) == 1 and _is_compile(jobs[0]) and value_of(jobs[0], "-x") in ("c", "c++"):
+        return Piece("ordinary", jobs, output)
+    by_gcc = len(jobs) == 2 and os.path.basename(jobs[0][0]) in ("cc1", "cc1plus") and "-E" not in jobs[0]
+    if by_gcc and "-fpreprocessed" not in jobs[0] and os.path.basename(jobs[1][0]).endswith("as"):
+        with_value, alone = _DEPFILE_OPTIONS
+        started = (without_options(job, with_value | {"-MD", "-MMD"}, alone) for job in jobs)
+        return Piece("ordinary", [words], output, tuple(started))
+    return None
 
 
 def recognise(jobs: list[list[str]]) -> Split | None:

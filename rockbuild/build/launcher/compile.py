@@ -1,34 +1,33 @@
-"""One compile: split if it is HIP and understood, otherwise passed on."""
+"""One compile: cut into pieces if it is understood, and otherwise passed on."""
 
 import hashlib
-import json
 import os
 import shutil
 import subprocess
 import tempfile
 
-from . import depfiles
-from .commands import Piece, Split, can_split, is_hip_compile, parse_jobs, recognise, value_of
+from . import commands, depfiles
+from .commands import Piece, Split, value_of
 from .pieces import Failed, PieceMaker, run
 
 _FATBIN_SECTION = ".hip_fatbin"
 
 
 def main(words: list[str]) -> int:
-    if not is_hip_compile(words):
-        words = [*json.loads(os.environ.get("ROCKBUILD_CCACHE", "[]")), *words]
-    else:
+    os.environ["ROCKBUILD_READER"] = os.path.abspath(value_of(words, "-o") or ".")  # for reads.c
+    cache = os.environ.get("ROCKBUILD_COMPILE_CACHE", "")
+    if is_hip := commands.is_hip_compile(words):
         words = _with_stable_cuid(words)
-        if can_split(words):
-            scratch = tempfile.mkdtemp(prefix="hip-")
-            try:
-                if split := _plan(words, scratch):
-                    _compile(split, scratch)
+        is_ours = commands.can_split(words)
+    else:
+        is_ours = bool(cache and (program := shutil.which(words[0])) and commands.is_driver(program))
+    if is_ours and commands.makes_one_object(words):
+        try:
+            with tempfile.TemporaryDirectory(prefix="compile-") as scratch:
+                if _compile_in_pieces(words, is_hip, scratch, PieceMaker(scratch, cache)):
                     return 0
-            except Failed as failure:
-                return failure.code
-            finally:
-                shutil.rmtree(scratch, ignore_errors=True)
+        except Failed as failure:
+            return failure.code
     return os.execvp(words[0], words)
 
 
@@ -41,24 +40,47 @@ def _with_stable_cuid(words: list[str]) -> list[str]:
     return [*words, "-cuid=" + hashlib.sha256(os.fsencode(identity)).hexdigest()[:16]]
 
 
-def _plan(words: list[str], scratch: str) -> Split | None:
-    answer = subprocess.run([*words, "-###"], capture_output=True, env={**os.environ, "TMPDIR": scratch}, check=False)
+def _compile_in_pieces(words: list[str], is_hip: bool, scratch: str, maker: PieceMaker) -> bool:
+    """False, with nothing done, if the compiler's jobs are not of a known shape."""
+    answer = subprocess.run([*words, "-###"], capture_output=True, env=os.environ | {"TMPDIR": scratch}, check=False)
     text = os.fsdecode(answer.stderr)
-    split = recognise(parse_jobs(text)) if answer.returncode == 0 else None
-    if split is None or not os.access(_objcopy(split), os.X_OK):
-        return None
+    jobs = commands.parse_jobs(text)
+    if answer.returncode or commands.is_opaque(jobs):
+        return False
+    if is_hip and (split := commands.recognise(jobs)) and os.access(_objcopy(split), os.X_OK):
+        _repeat_warnings(text)
+        _write_depfile(split.host.jobs[0], _compile_split(split, scratch, maker))
+    elif not is_hip and (piece := commands.ordinary_piece(words, jobs)):
+        _repeat_warnings(text if piece.by_clang else "")
+        _write_depfile(jobs[0], maker.make(piece))
+    else:
+        return False
+    return True
+
+
+def _repeat_warnings(text: str) -> None:
+    """The driver's own, since its jobs run without it."""
     for line in text.splitlines():
-        if ": warning: " in line and not line.startswith(' "'):  # the driver's own
+        if ": warning: " in line and not line.startswith(' "'):
             os.write(2, os.fsencode(line + "\n"))
-    return split
+
+
+def _write_depfile(job: list[str], files: list[str]) -> None:
+    """Unlike clang's own, it also lists the headers that only device code includes."""
+    if depfile := next(
+        filter(None, (value_of(job, each) for each in ("-dependency-file", "-MF", "-MD", "-MMD"))), None
+    ):
+        targets = [job[at + 1] for at, word in enumerate(job) if word in ("-MT", "-MQ")]
+        with open(depfile, "wb") as stream:
+            stream.write(os.fsencode(depfiles.render(targets, list(dict.fromkeys(files)))))
 
 
 def _objcopy(split: Split) -> str:
     return os.path.join(os.path.dirname(split.bundler[0]), "llvm-objcopy")
 
 
-def _compile(split: Split, scratch: str) -> None:
-    maker = PieceMaker(scratch)
+def _compile_split(split: Split, scratch: str, maker: PieceMaker) -> list[str]:
+    """Returns the files read."""
     device_files = [path for piece in split.devices for path in maker.make(piece)]
     os.write(2, run(split.bundler))
 
@@ -75,12 +97,7 @@ def _compile(split: Split, scratch: str) -> None:
         run([_objcopy(split), f"--update-section={_FATBIN_SECTION}={split.bundle}", hollow, split.host.output])
     else:  # a file without kernels or device variables embeds nothing
         shutil.copyfile(hollow, split.host.output)
-
-    if depfile := value_of(job, "-dependency-file"):
-        # Unlike clang's own, this one also lists the headers that only device code includes.
-        targets = [job[at + 1] for at, word in enumerate(job) if word == "-MT"]
-        with open(depfile, "wb") as stream:
-            stream.write(os.fsencode(depfiles.render(targets, list(dict.fromkeys(host_files + device_files)))))
+    return host_files + device_files
 
 
 def _has_bundle_section(path: str) -> bool:

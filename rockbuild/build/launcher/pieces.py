@@ -1,21 +1,20 @@
 """Making one piece, or taking it from the cache.
 
-A piece's key covers its commands, the compiler, and the content of every file that the preprocessor reads *now*.
-The files are found by running the preprocessor, never from a record, so a header that has appeared since counts too.
+A piece's key covers its commands, environment and programs, and the content of every file that it reads *now*. The
+files are found by running the preprocessor, never from a record, so a header that has appeared since counts too.
 """
 
 import contextlib
-import hashlib
 import os
-import re
 import subprocess
 import sys
+import zlib
 
-from . import depfiles
-from .commands import Piece, without_options
+from .commands import Piece
+from .inputs import Inputs, digest, program_digest
 
-_FORMAT = "1"
-_DEPFILE_OPTIONS = ({"-dependency-file", "-MT"}, {"-sys-header-deps", "-MP"})
+_FORMAT = "2"
+_IDLE_VARIABLES = ("ROCKBUILD_", "MAKEFLAGS", "MFLAGS", "NINJA_STATUS", "LD_PRELOAD")
 
 
 class Failed(Exception):
@@ -35,89 +34,70 @@ def run(job: list[str]) -> bytes:
 
 
 class PieceMaker:
-    def __init__(self, scratch: str) -> None:
+    def __init__(self, scratch: str, cache: str) -> None:
         self._scratch = scratch
-        self._cache = os.environ.get("ROCKBUILD_DEVICE_CACHE", "")
-        self._depfile = f"{scratch}/piece.d"
-        self._digests: dict[str, str | None] = {}
+        self._cache = cache
+        self._inputs = Inputs(scratch)
 
     def make(self, piece: Piece) -> list[str]:
         """Write the piece's output, print its diagnostics, and return the files that it read."""
-        compile_job = without_options(piece.jobs[0], *_DEPFILE_OPTIONS)
-        jobs = [compile_job, *piece.jobs[1:]]
-        listing = ["-dependency-file", self._depfile, "-MT", "piece", "-sys-header-deps"]
-        # All results of one command share a folder. Without the folder there is no hit, so a cold build never scans.
-        folder = self._folder(jobs) if self._cache else None
-        if folder and os.path.isdir(folder):
-            scan = ["-Eonly" if word == "-emit-obj" else word for word in without_options(compile_job, {"-o"}, set())]
-            if subprocess.run(scan + listing, capture_output=True, check=False).returncode == 0:
-                files = self._listed()
-                if (key := self._key(jobs, files)) and self._restore(f"{folder}/{key}", piece.output):
-                    _count(f"hit {piece.name}\nentry {piece.name} {os.path.relpath(folder, self._cache)}/{key}")
-                    return files
+        inputs = self._inputs
+        folder = self._folder(piece) if self._cache else None
+        # All results of one command share a folder. Without it there is no hit, and clang's key needs no text.
+        is_first = bool(folder) and piece.by_clang and not os.path.isdir(f"{self._cache}/{folder}")
+        text = inputs.preprocessed(piece) if folder and not is_first else None
+        key = None if text is None else inputs.key(piece, text)
+        if key and _restore(f"{self._cache}/{folder}/{key}", piece.output):
+            _count(f"hit {piece.name}\nentry {piece.name} {folder}/{key}")
+            return inputs.included()
 
-        diagnostics = b"".join(run(job) for job in [compile_job + listing, *jobs[1:]])
+        diagnostics = b"".join(run(job) for job in [piece.compile_job(inputs.depfile), *piece.jobs[1:]])
         sys.stderr.buffer.write(diagnostics)
-        files = self._listed()
-        if folder and (key := self._key(jobs, files)):
-            _save(folder, key, piece.output, diagnostics)
-            _count(f"entry {piece.name} {os.path.relpath(folder, self._cache)}/{key}")
+        # An entry that is saved unscanned is safe too: whatever would find it scans the same files first.
+        key = inputs.key(piece, b"") if is_first else key
+        if key and not _has_side_outputs(piece):
+            _save(f"{self._cache}/{folder}", key, piece.output, diagnostics)
+            _count(f"entry {piece.name} {folder}/{key}")
         _count(f"miss {piece.name}")
-        return files
+        return inputs.included()
 
-    def _listed(self) -> list[str]:
-        with open(self._depfile, "rb") as stream:
-            return depfiles.parse(os.fsdecode(stream.read()))
-
-    def _folder(self, jobs: list[list[str]]) -> str:
+    def _folder(self, piece: Piece) -> str | None:
+        jobs = [piece.compile_job(), *piece.jobs[1:], *piece.started_by_driver]
+        programs = [program_digest(job[0]) for job in jobs]
         numbers: dict[str, str] = {}
         words = [
             numbers.setdefault(word, f"<temporary {len(numbers)}>") if word.startswith(self._scratch) else word
             for job in jobs
             for word in [*job, "<end>"]
         ]
-        settings = [os.environ.get(name) for name in ("ROCKBUILD_COMPILER_IDENTITY", "SOURCE_DATE_EPOCH")]
-        digest = _digest(repr([_FORMAT, settings, os.getcwd(), words]).encode(errors="backslashreplace"))
-        return f"{self._cache}/{digest[:2]}/{digest[2:]}"
-
-    def _key(self, jobs: list[list[str]], files: list[str]) -> str | None:
-        """None if some input cannot be accounted for."""
-        # Any word that names a file may be an input: the device libraries' bitcode arrives that way.
-        words = [word.rpartition("=")[2] if word.startswith("-") else word for job in jobs for word in job[1:]]
-        named = [word for word in words if not word.startswith(self._scratch) and os.path.isfile(word)]
-        inputs = [(path, self._content(path)) for path in files + named]
-        if not all(digest for _, digest in inputs):
-            return None
-        return _digest(repr(inputs).encode(errors="backslashreplace"))
-
-    def _content(self, path: str) -> str | None:
-        if path not in self._digests:
-            self._digests[path] = None
-            with contextlib.suppress(OSError), open(path, "rb") as stream:
-                data = stream.read()
-                if b"incbin" not in data or not re.search(rb"\.incbin\b", data):  # it reads a file that is not listed
-                    self._digests[path] = _digest(data)
-        return self._digests[path]
-
-    def _restore(self, entry: str, output: str) -> bool:
-        try:
-            with open(entry, "rb") as stream:
-                checksum, body = stream.read(64), stream.read()
-        except OSError:
-            return False
-        if checksum != _digest(body).encode():
-            return False
-        end = 8 + int.from_bytes(body[:8], "little")
-        sys.stderr.buffer.write(body[8:end])
-        with contextlib.suppress(OSError):
-            os.utime(entry)  # the cache is collected by age
-        with open(output, "wb") as target:
-            target.write(body[end:])
-        return True
+        environment = sorted(each for each in os.environ.items() if not each[0].startswith(_IDLE_VARIABLES))
+        name = digest([_FORMAT, programs, environment, os.getcwd(), words])
+        return f"{name[:2]}/{name[2:]}" if all(programs) else None
 
 
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+def _has_side_outputs(piece: Piece) -> bool:
+    """Compilers name them after the object, and an entry would lack them."""
+    folder, name = os.path.split(piece.output)
+    stem = os.path.splitext(name)[0] + "."
+    beside = (each for each in os.listdir(folder or ".") if each.startswith(stem) and each != name)
+    return piece.name == "ordinary" and any(not each.endswith(".d") for each in beside)
+
+
+def _restore(entry: str, output: str) -> bool:
+    try:
+        with open(entry, "rb") as stream:
+            checksum, body = stream.read(64), zlib.decompress(stream.read())
+    except (OSError, zlib.error):
+        return False
+    if checksum != digest(body).encode():
+        return False
+    end = 8 + int.from_bytes(body[:8], "little")
+    sys.stderr.buffer.write(body[8:end])
+    with contextlib.suppress(OSError):
+        os.utime(entry)  # the cache is collected by age
+    with open(output, "wb") as target:
+        target.write(body[end:])
+    return True
 
 
 def _save(folder: str, key: str, output: str, diagnostics: bytes) -> None:
@@ -127,7 +107,7 @@ def _save(folder: str, key: str, output: str, diagnostics: bytes) -> None:
     with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
         os.makedirs(folder, exist_ok=True)
         with open(temporary, "wb") as target:
-            target.write(_digest(body).encode() + body)
+            target.write(digest(body).encode() + zlib.compress(body, 1))
         os.replace(temporary, f"{folder}/{key}")
 
 

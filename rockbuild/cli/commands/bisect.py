@@ -21,6 +21,8 @@ def command(invocation: Invocation, good: Path, bad: Path, words: tuple[str, ...
     """
     from rockbuild.engine.bisecting import bisect
 
+    variant = ("targets", "profile", "overrides", "from_source", "with_tests", "debug_info", "against", "system")
+    invocation.refuse("the locks say what is built", *variant, "bundle_libraries", "prefix", "libdir", "env_flags")
     with watching() as listener:
         suspects, trials = bisect(invocation.settings, good, bad, words, listener)
     found = suspects[0] if len(suspects) == 1 else None

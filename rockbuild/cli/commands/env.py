@@ -17,7 +17,9 @@ def command(invocation: Invocation, shell: str | None) -> None:
     fish:       rockbuild env --shell fish | source
     """
     from rockbuild.dist.environment import shell_lines, tree_variables
+    from rockbuild.engine.as_built import require_as_flagged
 
+    require_as_flagged(invocation.settings)
     variables = tree_variables(invocation.settings.dist, os.environ)
     if invocation.as_json:
         invocation.answer({"variables": variables}, [])

@@ -17,6 +17,7 @@ def command(invocation: Invocation, components: tuple[str, ...]) -> None:
     from rockbuild.engine.bundles import check_destination, write_bundle
     from rockbuild.engine.fetching import fetch
 
+    invocation.refuse("only a build pushes", push=True)
     flags = dict(invocation.flags)
     bundle = Path(os.path.expanduser(flags.pop("bundle"))).absolute() if "bundle" in flags else None
     settings = resolve_settings(flags)

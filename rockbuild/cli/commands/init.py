@@ -6,6 +6,7 @@ import click
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import UserPath, subcommand
 from rockbuild.model.errors import UsageError
+from rockbuild.ui.plain import PlainView
 
 
 @subcommand("init")
@@ -17,6 +18,6 @@ def command(invocation: Invocation, folder: Path, name: str) -> None:
 
     if not re.fullmatch(r"\w[\w.+-]*", name):
         raise UsageError("usage", f'"{name}" cannot be the name of a manifest', hint="use letters, digits and . _ + -")
-    written = start_overlay(folder, name, invocation.settings)
+    written = start_overlay(folder, name, invocation.settings, PlainView())
     lines = [*(f"wrote {path}" for path in written), f"commands run in {folder.resolve()} now use it"]
     invocation.answer({"files": written}, lines)

@@ -34,10 +34,11 @@ def command(
     from rockbuild.package.nights import Nights
     from rockbuild.package.product import Choices
 
+    invocation.refuse("a night is built from its pins, and always checked", "against", verify=False)
     settings = invocation.settings
-    nights = Nights(output.absolute() if output else settings.build_dir / "nights")
     today = (date or datetime.datetime.now(datetime.UTC)).date()
     with watching() as listener:
+        nights = Nights(output.absolute() if output else settings.build_dir / "nights", listener)
         choices = Choices(compression=compression, split=split)
         report = run_night(settings, components, nights, choices, today=today, keep_days=keep, listener=listener)
     night, previous = report.night, report.previous and report.previous.name

@@ -5,6 +5,7 @@ import click
 
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import UserPath, subcommand
+from rockbuild.model.errors import UsageError
 from rockbuild.store.files import write_atomically
 
 
@@ -20,6 +21,9 @@ def command(invocation: Invocation, output: Path | None) -> None:
     report = make_report(invocation.settings)
     page_path = output or invocation.settings.build_dir / "report.html"
     trace_path = page_path.with_suffix(".trace.json")
+    for path, start in ((page_path, b"<title>rockbuild: "), (trace_path, b'{"traceEvents"')):
+        if path.is_file() and path.stat().st_size and start not in path.read_bytes()[:300]:
+            raise UsageError("exists", f"{path} exists, and is not a report", hint="choose another --output")
     write_atomically(page_path, page(report).encode(errors="replace"))
     write_atomically(trace_path, json.dumps(trace(report)).encode())
     document = {"report": page_path, "trace": trace_path, "critical_path": report.critical_path}

@@ -10,6 +10,7 @@ def command(invocation: Invocation, components: tuple[str, ...]) -> None:
     """Build twice without caches, under different conditions, and compare."""
     from rockbuild.engine.reproducing import reproduce
 
+    invocation.refuse("it builds here, without caches", "cluster", push=True, compiler_cache=True)
     with watching() as listener:
         comparison = reproduce(invocation.settings, components, listener)
     errors, differences = comparison.errors, comparison.differences

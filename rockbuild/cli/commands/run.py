@@ -13,9 +13,11 @@ from rockbuild.model.errors import RockbuildError
 def command(invocation: Invocation, words: tuple[str, ...]) -> None:
     """Run a command with the tree on its paths."""
     from rockbuild.dist.environment import tree_variables
+    from rockbuild.engine.as_built import require_as_flagged
 
     if not words[0]:
         raise click.UsageError("the command is empty")
+    require_as_flagged(invocation.settings)
     environment = os.environ | tree_variables(invocation.settings.dist, os.environ)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
     try:

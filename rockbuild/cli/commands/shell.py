@@ -19,6 +19,7 @@ def command(invocation: Invocation, component: str, words: tuple[str, ...]) -> N
     """Enter a component's build environment, or run a command in it."""
     from rockbuild.engine.entering import entering
 
+    invocation.refuse("only a build pushes", push=True)
     with entering(invocation.settings, component, words, PlainView()) as entrance:
         terminal = {name: os.environ[name] for name in ("TERM",) if name in os.environ}
         if not words:

@@ -13,6 +13,7 @@ def command(invocation: Invocation, component: str, arguments: tuple[str, ...]) 
     """Build and run a component's own ctest suite."""
     from rockbuild.engine.testing import run_tests
 
+    invocation.refuse("only a build pushes", push=True)
     with watching() as listener:
         suite = run_tests(invocation.settings, component, arguments, listener)
     counts = f"{suite.component}: {len(suite.passed)} passed, {len(suite.failed)} failed, {len(suite.skipped)} skipped"
