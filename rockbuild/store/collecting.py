@@ -56,8 +56,11 @@ def collect(store: Store, limit: int | None) -> int | None:
     While a build is using the cache nothing is removed: the request is left for the last build to end, and the answer
     is None.
     """
+    with store.alone() as granted:
+        if granted:  # nothing is written first, since the disk may be full
+            return _collect_now(store, limit)
     write_json(store.root / _REQUEST, {"limit": limit})
-    return collect_if_requested(store)
+    return collect_if_requested(store)  # that build may have ended meanwhile
 
 
 def collect_if_requested(store: Store) -> int | None:
@@ -65,12 +68,14 @@ def collect_if_requested(store: Store) -> int | None:
         return None
     with store.alone() as granted:
         request = read_json(store.root / _REQUEST) if granted else {}
-        if not request:
-            return None
-        before = sum(sizes(store).values())
-        _shrink(store, request["limit"])
-        (store.root / _REQUEST).unlink()
-        return before - sum(sizes(store).values())
+        return _collect_now(store, request["limit"]) if request else None
+
+
+def _collect_now(store: Store, limit: int | None) -> int:
+    before = sum(sizes(store).values())
+    _shrink(store, limit)
+    (store.root / _REQUEST).unlink(missing_ok=True)
+    return before - sum(sizes(store).values())
 
 
 def _items(store: Store) -> Iterator[_Item]:
