@@ -15,6 +15,7 @@ import click
 from rockbuild import __version__
 from rockbuild.cli.invocation import Failed
 from rockbuild.model.errors import Cancelled, RockbuildError, UsageError, from_os_error, suggest
+from rockbuild.model.suspending import suspend
 from rockbuild.ui.text import error_lines, remark
 
 # Each is a module of cli/commands with a click command named `command`.
@@ -102,6 +103,8 @@ def main() -> NoReturn:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
+    if signal.getsignal(signal.SIGTSTP) == signal.SIG_DFL:
+        signal.signal(signal.SIGTSTP, suspend)
     code = _run(sys.argv[1:])
     if code == 0:
         gc.freeze()  # spares the exit a search of all objects for cycles

@@ -7,7 +7,7 @@ import contextlib
 import os
 import signal
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 
 def session_members(sessions: Collection[int]) -> Iterator[tuple[int, int]]:
@@ -22,14 +22,20 @@ def session_members(sessions: Collection[int]) -> Iterator[tuple[int, int]]:
                 yield int(name), session
 
 
-def kill_sessions(sessions: Collection[int]) -> None:
-    killed: set[int] = set()
-    # Look again until nothing is new, since a process may fork between the look and the kill.
-    while fresh := {pid for pid, _ in session_members(sessions)} - killed:
+def signal_all(find: Callable[[], Iterable[int]], number: int) -> set[int]:
+    """Returns the processes that were found."""
+    reached: set[int] = set()
+    # Look again until nothing is new, since a process may fork between the look and the signal.
+    while fresh := set(find()) - reached:
         for pid in fresh:
             with contextlib.suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
-        killed |= fresh
+                os.kill(pid, number)
+        reached |= fresh
+    return reached
+
+
+def kill_sessions(sessions: Collection[int], number: int = signal.SIGKILL) -> set[int]:
+    return signal_all(lambda: (pid for pid, _ in session_members(sessions)), number)
 
 
 if __name__ == "__main__":
