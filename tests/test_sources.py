@@ -171,3 +171,39 @@ def test_a_silent_git_server_is_given_up(stack):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         stack.add("one", pin={"source": {"git": f"http://127.0.0.1:{silent.getsockname()[1]}/one", "commit": "1" * 40}})
         assert "too slow" in stack.build(env={"GIT_HTTP_LOW_SPEED_TIME": "1"}, code=1).err
+
+
+GROWS = diff("data.txt", "one\n", "one\ntwo\n")
+ADDS = "--- /dev/null\n+++ b/new.txt\n@@ -0,0 +1 @@\n+new\n"
+
+
+@pytest.mark.parametrize(
+    ("patch", "line"),
+    [
+        (GROWS + "+three\n", 6),
+        (GROWS + "\n context\n-gone", 8),
+        (GROWS + "+three\n" + ADDS, 6),
+        (GROWS + "-- \n" + ADDS, 6),
+        (GROWS + "--- three\n", 6),
+        (GROWS + "-- \n2.39.5\n\n+three\n", 9),
+        ((GROWS + "+three\n").replace("\n", "\r\n"), 6),
+        ("diff --git a/empty b/empty\nnew file mode 100644\n+text\n", 3),
+    ],
+)
+def test_a_change_outside_every_hunk_is_refused(stack, patch, line):
+    stack.add("one")
+    stack.patch("one", patch)
+    assert f"0001-change.patch:{line}: " in stack.build(code=1).err
+
+
+def test_a_series_with_messages_signatures_and_binary_files_applies(stack):
+    stack.add("one")
+    clone = shutil.copytree(stack.source("one"), stack.root / "clone")
+    commit(clone)
+    for text in ("- \n-- a\nno end", "++ b\n"):
+        write(clone / "data.txt", text)
+        write(clone / "blob", b"\0" + text.encode())
+        commit(clone, "Change it\n\n- one reason\n+ another")
+    stack.patch("one", git(clone, "format-patch", "--stdout", "-2"))
+    stack.build()
+    assert stack.text("one") == "++ b\n"

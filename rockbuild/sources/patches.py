@@ -10,6 +10,7 @@ from rockbuild.model.processes import Supervisor
 from rockbuild.model.release import DataFile
 from rockbuild.model.tomlfile import display_path
 from rockbuild.sources.git import Git, GitFailed
+from rockbuild.sources.hunks import stray_line
 from rockbuild.store.folders import check_out, scan
 from rockbuild.store.store import Store
 from rockbuild.store.tree import Tree, normalised
@@ -21,6 +22,8 @@ def apply_patches(store: Store, supervisor: Supervisor, tree: Tree, patches: Seq
     if not patches:
         return tree
     forms = [_readings(patch.content) for patch in patches]
+    for patch, readings in zip(patches, forms, strict=True):
+        _refuse_stray_lines(patch, readings[0])
     text = b"".join(readings[0] for readings in forms)
     # Only files that a patch may name go to disk, which for LLVM is a handful out of 150,000.
     touched = {
@@ -47,6 +50,17 @@ def _readings(content: bytes) -> list[bytes]:
     if not content.endswith(b"\n"):
         content += b"\r\n" if saved_as_crlf else b"\n"
     return [content.replace(b"\r\n", b"\n"), content] if saved_as_crlf else [content]
+
+
+def _refuse_stray_lines(patch: DataFile, text: bytes) -> None:
+    if number := stray_line(text):
+        raise RockbuildError(
+            "patch",
+            f"patch {patch.name} has a change that no hunk counts, which would be lost",
+            where=f"{display_path(patch.path)}:{number}",
+            hint="correct the counts in the @@ line above it, or make the patch again with `git diff`",
+            details=[text.split(b"\n")[number - 1].decode(errors="replace").rstrip()],
+        )
 
 
 def _apply(git: Git, patch: DataFile, readings: list[bytes]) -> None:
