@@ -10,6 +10,13 @@ from rockbuild.model.errors import UsageError
 from rockbuild.model.settings import Settings
 
 _FILES = ("ca.pem", "cert.pem", "key.pem")
+_SET_UP = (
+    f"use a tls:// address with --tls DIR, a folder of {', '.join(_FILES)}. For one machine: "
+    "`mkdir -m 700 tls && openssl req -x509 -newkey ed25519 -nodes -days 365 -subj /CN=rockbuild "
+    "-keyout tls/key.pem -out tls/cert.pem && cp tls/cert.pem tls/ca.pem`, then "
+    "`dask scheduler --host tls://127.0.0.1:8786 --no-dashboard --dashboard-address 127.0.0.1:0 "
+    "--tls-ca-file tls/ca.pem --tls-cert tls/cert.pem --tls-key tls/key.pem`"
+)
 
 
 def is_loopback(host: str) -> bool:
@@ -19,21 +26,18 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def secured(settings: Settings, address: str, *also_on: str) -> tuple[str, Security]:
-    """The address in full, and how to connect to it. `also_on` are hosts that we will listen on."""
-    scheme = "tls" if settings.tls else "tcp"
+def secured(settings: Settings, address: str) -> tuple[str, Security]:
+    """The address in full, and how to connect to it."""
     try:
-        parts = urlsplit(address if "://" in address else f"{scheme}://{address}")
+        parts = urlsplit(address if "://" in address else f"tls://{address}")
         host, port = parts.hostname, parts.port
     except ValueError:
         host = None
     if not host or not port or parts.scheme not in ("tcp", "tls"):
         raise UsageError("bad-setting", f'"{address}" is not the address of a scheduler', hint="write tls://HOST:PORT")
-    if parts.scheme != scheme or not (settings.tls or all(map(is_loopback, (host, *also_on)))):
-        hint = f"use a tls:// address with --tls DIR, a folder of {', '.join(_FILES)}"
-        raise UsageError("tls-required", "a cluster needs TLS on both sides, unless all is on loopback", hint=hint)
-    if settings.tls is None:
-        return parts.geturl(), Security(require_encryption=False)  # type: ignore[no-untyped-call]
+    if parts.scheme != "tls" or settings.tls is None:
+        message = "a cluster needs TLS, even on loopback: without it, every user of the machine can run code as you"
+        raise UsageError("tls-required", message, hint=_SET_UP)
     authority, certificate, key = (str(settings.tls / name) for name in _FILES)
     try:
         ssl.create_default_context(cafile=authority).load_cert_chain(certificate, key, password="")

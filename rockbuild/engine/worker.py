@@ -57,7 +57,7 @@ class Order:
 
 def serve(settings: Settings, address: str, host: str | None, listener: Listener) -> None:
     """Until interrupted, or until the scheduler goes away."""
-    address, security = secured(settings, address, *filter(None, [host]))
+    address, security = secured(settings, address)
     scheduler_host = urlsplit(address).hostname or ""
     machine = Machine()
     cores, memory = settings.jobs or machine.cores(), settings.memory or machine.available_memory()
@@ -69,7 +69,7 @@ def serve(settings: Settings, address: str, host: str | None, listener: Listener
         worker = start(
             address,
             host=host or (scheduler_host if is_loopback(scheduler_host) else None),
-            protocol=urlsplit(address).scheme,
+            protocol="tls",
             security=security,
             # One step at a time has all the cores, under the same job pool as a local build.
             nthreads=1,

@@ -1,10 +1,10 @@
 import os
 import signal
-import subprocess
 
 import psutil
 import pytest
 from support.cli import wait_for
+from support.services import make_certificate
 from support.stack import snapshot, write
 
 pytestmark = pytest.mark.services
@@ -83,29 +83,25 @@ def test_interrupts_and_killed_workers(stack, dask):
     assert running.wait().expect(1).reason == "no-worker"
 
 
-def test_tls_is_required_off_loopback_and_works(stack, dask):
+def test_tls_is_required_even_on_loopback(stack, dask):
     stack.add("base")
     build = ["--remote-cache", "remote", "--remote-timeout", "2", "--cluster"]
-    for name in ("ours", "theirs"):
-        (stack.root / name).mkdir()
-        request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -keyout key.pem -out cert.pem"
-        subprocess.run(["openssl", *request.split()], cwd=stack.root / name, check=True, capture_output=True)
-        write(stack.root / name / "ca.pem", (stack.root / name / "cert.pem").read_bytes())
-    ours = stack.root / "ours"
-    dask.start(
-        "--tls-ca-file", ours / "ca.pem", "--tls-cert", ours / "cert.pem", "--tls-key", ours / "key.pem", scheme="tls"
-    )
-    dask.add_workers(1, "--tls", ours)
-    assert stack.build(*build, dask.address, code=2).reason == "tls-required"
-    assert stack.build(*build, dask.address, "--tls", "theirs", code=1).reason == "cluster"
-    assert stack.build(*build, dask.address, "--tls", ours).built == {"base"}
+    dask.start()
+    dask.add_workers(1)
+    bare, without = dask.address.removeprefix("tls://"), {"ROCKBUILD_TLS": None}
+    for address, env in ((dask.address, without), (bare, without), (f"tcp://{bare}", without), (f"tcp://{bare}", {})):
+        assert stack.build(*build, address, env=env, code=2).reason == "tls-required"
+        assert "openssl req" in stack.run("worker", address, "--listen", "127.0.0.1", env=env, code=2).err
+    theirs = make_certificate(stack.root / "theirs")
+    assert stack.build(*build, dask.address, "--tls", theirs, code=1).reason == "cluster"
+    assert stack.build(*build, bare, "--tls", "tls", env=without).built == {"base"}
 
 
-def test_an_open_connection_beyond_loopback_is_refused():
+def test_an_open_connection_is_refused():
     # Not through the command line, so that a broken guard could not make this test connect to anything.
     from rockbuild import Settings, UsageError
     from rockbuild.engine.connections import secured
 
-    for addresses in (["tcp://scheduler.invalid:8786"], ["scheduler.invalid:8786"], ["127.0.0.1:8786", "0.0.0.0"]):
+    for address in ("tcp://scheduler.invalid:8786", "scheduler.invalid:8786", "localhost:8786", "[::1]:8786"):
         with pytest.raises(UsageError, match="needs TLS"):
-            secured(Settings(), *addresses)
+            secured(Settings(), address)

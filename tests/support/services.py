@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -20,6 +21,14 @@ def free_ports(count):
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def make_certificate(folder):
+    folder.mkdir(mode=0o700)
+    request = "req -x509 -newkey ed25519 -nodes -days 365 -subj /CN=rockbuild -keyout key.pem -out cert.pem"
+    subprocess.run(["openssl", *request.split()], cwd=folder, check=True, capture_output=True)
+    shutil.copy(folder / "cert.pem", folder / "ca.pem")
+    return folder
 
 
 class S3Server:
@@ -75,11 +84,15 @@ class Dask:
     def __init__(self, stack):
         self._stack, self._scheduler, self.workers = stack, None, []
 
-    def start(self, *options, scheme="tcp"):
+    def start(self):
+        """Also gives the stack the certificate."""
         (port,) = free_ports(1)
-        self.address = f"{scheme}://127.0.0.1:{port}"
+        self.address = f"tls://127.0.0.1:{port}"
+        tls = make_certificate(self._stack.root / "tls")
+        self._stack.environment["ROCKBUILD_TLS"] = str(tls)
         command = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--host", self.address, "--no-dashboard"]
-        command += ["--dashboard-address", "127.0.0.1:0", *map(str, options)]
+        command += ["--dashboard-address", "127.0.0.1:0", f"--tls-ca-file={tls}/ca.pem"]
+        command += [f"--tls-cert={tls}/cert.pem", f"--tls-key={tls}/key.pem"]
         self._scheduler = subprocess.Popen(
             command, cwd=self._stack.root, env=self._stack.environment, stderr=subprocess.DEVNULL
         )
