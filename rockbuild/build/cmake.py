@@ -2,9 +2,9 @@
 
 import posixpath
 import re
-import shlex
 from pathlib import Path
 
+from rockbuild.build.flag_text import FLAG_VARIABLE, flag_text
 from rockbuild.build.room import Room, fixed_path
 from rockbuild.model.errors import UsageError
 from rockbuild.model.toolchains import read_data
@@ -42,7 +42,10 @@ def configure_command(step: Step, room: Room, *, launcher: list[str], links: int
         ours["CMAKE_PLATFORM_IMPLICIT_LINK_DIRECTORIES"] = ";".join(_library_folders(step, room))
     # A recipe's own CMAKE_CXX_FLAGS is added to ours, not put in their place.
     for variable, flags in _flags(step, room).items():
-        ours[variable] = " ".join([*(shlex.quote(fill(flag, step, room)) for flag in flags), options.pop(variable, "")])
+        words = [fill(flag, step, room) for flag in flags]
+        ours[variable] = flag_text(step.name, variable, words, options.pop(variable, ""))
+    for variable in filter(FLAG_VARIABLE.fullmatch, options):
+        options[variable] = flag_text(step.name, variable, (), options[variable])
     definitions = [f"-D{name}={_verbatim(value)}" for name, value in (ours | options).items()]
     return ["cmake", "-G", "Ninja", "-S", project, "-B", room.path("build"), *definitions]
 
