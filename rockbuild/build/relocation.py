@@ -5,13 +5,14 @@ import posixpath
 import re
 from functools import partial
 
+from rockbuild.build import cmake_text
 from rockbuild.build.room import Room
 from rockbuild.model.errors import RockbuildError
 from rockbuild.plan.steps import PREFIX, Step
 from rockbuild.store.store import Store
 from rockbuild.store.tree import Tree, folders_of, with_relative_links
 
-_OWN_FOLDER = {".pc": "${pcfiledir}", ".cmake": "${CMAKE_CURRENT_LIST_DIR}"}
+_OWN_FOLDER = {".pc": b"${pcfiledir}", ".cmake": cmake_text.OWN_FOLDER}
 _PATH_END = rb"(?![\w.+-])"
 
 
@@ -30,16 +31,20 @@ def relocated(store: Store, step: Step, room: Room, installed: Tree, mounted: Tr
         shared = step.prefix != PREFIX and os.fsdecode(match[1]) == step.prefix
         return match[0] if shared and posixpath.normpath(os.fsdecode(match[2] or b".")) not in ours else top
 
+    def rewritten(path: str, own_folder: bytes, text: bytes) -> bytes:
+        up = posixpath.relpath("/", posixpath.dirname("/" + path))
+        return in_prefix.sub(partial(moved, own_folder + b"/" + up.encode()), text)
+
     for path, entry in tree.items():
         own_folder = _OWN_FOLDER.get(posixpath.splitext(path)[1])
         if own_folder is None or not entry.is_file:
             continue
-        top = f"{own_folder}/{posixpath.relpath('/', posixpath.dirname('/' + path))}".encode()
-        lines = store.read(entry).split(b"\n")
+        text = store.read(entry)
+        lines = text.split(b"\n")
         for number, line in enumerate(lines):
             if line.lstrip().startswith(b"#"):
                 continue
-            lines[number] = in_prefix.sub(partial(moved, top), line)
+            lines[number] = rewritten(path, own_folder, line)
             if in_workspace.search(line):
                 raise RockbuildError(
                     "audit",
@@ -47,7 +52,10 @@ def relocated(store: Store, step: Step, room: Room, installed: Tree, mounted: Tr
                     hint="patch the project to write a path relative to the installed file",
                     details=[line.decode(errors="replace").strip()],
                 )
-        tree[path] = store.add_bytes(b"\n".join(lines), executable=entry.kind == "executable")
+        parsed = None
+        if path.endswith(".cmake") and in_prefix.search(text):
+            parsed = cmake_text.with_own_folder(path, text, partial(rewritten, path))
+        tree[path] = store.add_bytes(parsed or b"\n".join(lines), executable=entry.kind == "executable")
     return tree
 
 
