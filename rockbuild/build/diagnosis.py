@@ -10,8 +10,11 @@ _CONTEXT_LINES = 12
 _ENDING_LINES = 500
 _ERROR = re.compile(
     r"^CMake Error|(^|[\s:])(fatal )?error: |undefined reference to|^Traceback \(most|: (command )?not found$"
-    r"|No space left on device|ld(\.\w+)?: cannot find"
+    r"|No space left on device|ld(\.\w+)?: cannot find|: (Error|Fatal error): "
 )
+# A compiler says this after its linker or assembler gave the cause, which GNU ld does not call an error.
+_SUMMARY = re.compile(r"ld returned \d+ exit status|(linker|assembler) command failed")
+_OVERFLOW = re.compile(r"relocation truncated to fit|relocation \w+ out of range|(relocation|offset) overflow")
 _KILLED = re.compile(
     r"Killed signal terminated|unable to execute command: Killed|killed by signal 9|terminated with signal 9"
     r"|^FAILED: \[code=(137|9)\]|^Killed$|: Killed$|Subprocess killed|virtual memory exhausted|out of memory"
@@ -41,12 +44,14 @@ class Diagnosis:
         self._excerpt: list[str] = []
         self._open = False
         self._failed_job: list[str] = []
+        self._job: list[str] = []  # the first lines that the latest job printed, but for warnings
+        self._command_follows = False
         self._ending: deque[str] = deque(maxlen=_ENDING_LINES)
 
     def feed(self, line: str) -> None:
         line = _ESCAPES.sub("", line).rstrip()
         if re.match(r"\[\d+/\d+\] |ninja: |-- ", line) and not line.startswith("ninja: error"):
-            self._open = False
+            self._open, self._job = False, []
             return
         said = "" if _QUOTATION.match(line) else line
         self.killed |= _KILLED.search(said) is not None
@@ -57,9 +62,15 @@ class Diagnosis:
             self._excerpt, self._open = [], False  # whatever said "error" before this did not stop the build
             self._failed_job = [shown]
         elif not self._excerpt and _ERROR.search(said):
-            self._excerpt, self._open = [shown], True
+            self._excerpt, self._open = [*(self._job if _SUMMARY.search(said) else ()), shown], True
         elif self._open and len(self._excerpt) < _CONTEXT_LINES and line:
             self._excerpt.append(shown)
+        if line.startswith("FAILED: "):
+            self._job, self._command_follows = [], True
+        elif self._command_follows:
+            self._command_follows = False
+        elif said and len(self._job) < _CONTEXT_LINES and not re.search(r": (warning|NOTE): ", said):
+            self._job.append(shown)
 
     def excerpt(self) -> list[str]:
         return self._excerpt or [line for line in list(self._ending)[-_CONTEXT_LINES:] if line]
@@ -72,11 +83,16 @@ class Diagnosis:
         details = self.excerpt()
         text = " ".join(" ".join(details).split())
         reason = "build"
-        hint = f"`rockbuild shell {component}` enters its build environment; a rerun resumes where it stopped"
+        hint = (
+            f"`rockbuild shell {component}` enters its build environment; a rerun resumes where it stopped. "
+            f"The source in the work folder is a copy: to edit it, use `rockbuild develop {component}`"
+        )
         if "No space left on device" in text:
             reason, hint = "disk-full", "free some room, or move --build-dir or --cache-dir; finished work is kept"
         elif self.killed:
             reason, hint = "memory", "a job was killed even when run alone, most likely for memory; add memory or swap"
+        elif _OVERFLOW.search(text):
+            hint = "the file is too large to link; device code grows with each target, so build for fewer --targets"
         elif self._network:
             reason = "network"
             hint = (
