@@ -20,7 +20,6 @@ from rockbuild.model.events import ignore
 from rockbuild.plan.graph import Graph
 from rockbuild.plan.plan import load_project
 
-_COMPILER_CACHES = ("ccache", "device-code")
 _PATCHED_FILE = "hipamd/src/hip_error.cpp"
 
 
@@ -48,9 +47,7 @@ def nothing_changed(bench: Bench) -> Iterator[Figure]:
     subprocess.run([sys.executable, "-m", "venv", peer], check=True)
     timed([peer / "bin/pip", "install", "BuildStream==2.8.1"], project)
     with opened(load_project(Settings(cache_dir=bench.cache)), ignore) as context:  # it will not start without one
-        (peer / "bin/bwrap").write_text(
-            f'#!/bin/sh\nexec {shlex.join(context.roots.command("bubblewrap", "bwrap"))} "$@"'
-        )
+        (peer / "bin/bwrap").write_text(f'#!/bin/sh\nexec {shlex.join(context.roots.bubblewrap())} "$@"')
     (peer / "bin/bwrap").chmod(0o755)
     path = f"PATH={os.environ['PATH']}:{peer}/bin"
     theirs = median_seconds(["env", path, peer / "bin/bst", "--config", "user.conf", "build", "all.bst"], project, 7)
@@ -72,7 +69,7 @@ def new_folder(bench: Bench) -> Iterator[Figure]:
 
 
 def cold_core(bench: Bench) -> Iterator[Figure]:
-    cache = bench.cache_without("core-cache", "results", "roots", *_COMPILER_CACHES)
+    cache = bench.cache_without("core-cache", "results", "roots", "compiled")
     common: list[Word] = ["--profile", "core", "--targets", TARGETS, "--cache-dir", cache, "--build-dir", "core"]
     os.sync()
     ours = bench.rockbuild("build", "--require-sandbox", "--offline", *common, watch_every=0.25)
@@ -111,7 +108,7 @@ def _patched_release(folder: Path) -> Path:
 
 
 def third_target(bench: Bench) -> Iterator[Figure]:
-    cache = bench.cache_without("target-cache", *_COMPILER_CACHES)
+    cache = bench.cache_without("target-cache", "compiled")
     place: list[Word] = ["rocrand", "--cache-dir", cache, "--build-dir", "targets"]
 
     def build(targets: str, *options: str) -> tuple[float, str]:

@@ -1,4 +1,6 @@
 import contextlib
+import os
+import subprocess
 
 import pytest
 from support.server import Server
@@ -8,6 +10,28 @@ from support.stack import Stack
 @pytest.fixture
 def stack(tmp_path):
     return Stack(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def cache_with_build_root(tmp_path_factory):
+    stack = Stack(tmp_path_factory.mktemp("build-root"))
+    stack.environment = os.environ | stack.environment | {"ROCKBUILD_HOST": None, "ROCKBUILD_SNAPSHOT_URL": None}
+    stack.add("first")
+    if "sandbox," not in stack.run("doctor", "--json").json["checks"]["mode"]["text"]:
+        pytest.skip("this machine has no user namespaces")
+    stack.run("fetch")
+    stack.build()
+    return stack.cache
+
+
+@pytest.fixture(params=["host", pytest.param("sandbox", marks=pytest.mark.real)])
+def either(request, stack):
+    """A stack with the compiler cache on: with --host, and under `ci/test --real` in the sandbox."""
+    stack.environment |= {"ROCKBUILD_COMPILER_CACHE": "1", "ROCKBUILD_OFFLINE": "1"}
+    if request.param == "sandbox":
+        subprocess.run(["cp", "-al", request.getfixturevalue("cache_with_build_root"), stack.cache], check=True)
+        stack.environment |= {"ROCKBUILD_HOST": None, "ROCKBUILD_REQUIRE_SANDBOX": "1"}
+    return stack
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ def bundled(tmp_path, server):
 
 
 def test_a_bundle_is_all_that_a_build_needs(bundled):
-    ran = bundled.build("--offline", "--bundle", bundled.bundle, env=ALONE)
+    ran = bundled.build("--offline", "--host", "--bundle", bundled.bundle, env=ALONE)
     assert ran.built == {"archive", "repository", "local"} and ran.json["components"]["local"]["targets"] == ["gfx942"]
     assert snapshot(bundled.dist / "share/archive") == bundled.before
     assert bundled.text("repository") == "from the submodule"
@@ -54,12 +54,12 @@ def test_a_flipped_byte_in_a_bundle_is_caught(bundled, marker):
     data = bytearray(bundled.bundle.read_bytes())
     data[data.index(marker) + 40] ^= 1
     bundled.bundle.write_bytes(data)
-    assert bundled.build("--offline", "--bundle", bundled.bundle, env=ALONE, code=1).reason == "checksum"
+    assert bundled.build("--offline", "--host", "--bundle", bundled.bundle, env=ALONE, code=1).reason == "checksum"
 
 
 def test_what_is_not_a_whole_bundle_is_named(bundled):
     bundled.bundle.write_bytes(bundled.bundle.read_bytes()[:9000])
-    assert bundled.build("--offline", "--bundle", bundled.bundle, env=ALONE, code=2).reason == "bad-bundle"
+    assert bundled.build("--offline", "--host", "--bundle", bundled.bundle, env=ALONE, code=2).reason == "bad-bundle"
     other = write(bundled.root / "other", "my notes")
     assert bundled.build("--bundle", other, env=ALONE, code=2).reason == "bad-bundle"
     assert bundled.run("fetch", "--json", "--bundle", other, code=2).reason == "exists"
@@ -73,5 +73,5 @@ def test_no_member_of_a_bundle_reaches_the_disk_by_its_name(bundled, tmp_path):
         archive.addfile(link)
         for name in ("../escaped", "files/../../escaped", f"{tmp_path}/escaped", "link/escaped"):
             archive.addfile(tarfile.TarInfo(name))
-    bundled.build("--offline", "--bundle", bundled.bundle, env=ALONE)
+    bundled.build("--offline", "--host", "--bundle", bundled.bundle, env=ALONE)
     assert not list(tmp_path.rglob("escaped"))

@@ -25,8 +25,8 @@ def test_golden_keys(stack):
     if "sandbox," not in stack.run("doctor", "--json", "--sandbox", "copied").json["checks"]["mode"]["text"]:
         pytest.skip("this machine has no user namespaces")
     assert keys == {
-        "copied": "924f7fdd271fc6da610f47e5b9fdb21a3944f22a471ad7a6a74436bf58a17438",
-        "compiled": "453c5ea614cb56cb8466b6068a4fd965a308c13ed828675923fb6dfe63127829",
+        "copied": "a54da2ea362aea419ee50e0891e72ddb772d6097454af563df535258fea2fdad",
+        "compiled": "33b2a49dc47c4de7e16cc31f2e97e164607d3ec4885119d802612d26877d366a",
     }
 
 

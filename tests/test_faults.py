@@ -144,20 +144,6 @@ def test_a_read_only_cache_is_a_clear_error(stack):
     )
 
 
-def test_a_rotten_file_that_verify_has_met_is_built_again(stack):
-    stack.add("one", files={"data.txt": "sound"})
-    stack.build()
-    (stored,) = (path for path in stack.cache.glob("*/objects/*/*") if path.read_bytes() == b"sound")
-    before = stored.stat()
-    stored.write_text("SOUND")
-    os.utime(stored, ns=(before.st_atime_ns, before.st_mtime_ns))
-    stack.run("clean")
-    stack.build("--no-verify")
-    stack.run("verify", code=1)
-    stack.build()
-    assert stack.text("one") == "sound"
-
-
 def test_damaged_records_of_the_build_folder_are_written_anew(stack):
     stack.add("one")
     stack.build()

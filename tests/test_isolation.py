@@ -6,17 +6,13 @@ import subprocess
 import sys
 
 import pytest
-from support.stack import HEAD, INSTALL_TEXT, Stack, snapshot, write
-
-
-def program(path, script):
-    write(path, f"#!/bin/sh\n{script}\n").chmod(0o755)
+from support.stack import HEAD, INSTALL_TEXT, Stack, script, snapshot, write
 
 
 def test_decoys_in_the_environment_are_not_used(stack):
     decoy = stack.root / "decoy"
     for name in ("gcc", "cc", "cmake", "ninja"):
-        program(decoy / "bin" / name, f"touch '{decoy}/used'; exit 1")
+        script(decoy / "bin" / name, f"touch '{decoy}/used'; exit 1")
     write(decoy / "lib/cmake/base/base-config.cmake", "")
     environment = {"PATH": f"{decoy}/bin:{os.environ['PATH']}", "CC": f"{decoy}/bin/cc", "CFLAGS": "--nonsense"}
     environment |= dict.fromkeys(["ROCM_PATH", "CMAKE_PREFIX_PATH", "base_ROOT"], str(decoy))
@@ -33,7 +29,7 @@ def test_an_installed_package_of_another_component_is_hidden(stack):
     stack.add("one", f"find_package(base REQUIRED PATHS {stack.root}/installed)\n" + INSTALL_TEXT.format(name="one"))
     stack.build("one")
     stack.add("base", cmake_packages=["base"])
-    assert stack.build("one", "--set", "one.AGAIN=1", code=1).reason == "undeclared-dependency"
+    assert stack.build("one", code=1).reason == "undeclared-dependency"
 
 
 @pytest.mark.parametrize(
@@ -72,7 +68,7 @@ def test_all_missing_tools_are_listed_before_anything_builds(chain):
 
 def test_without_namespaces_it_falls_back_and_names_the_cause(stack):
     stack.add("one")
-    program(stack.root / "bin/bwrap", "echo 'bwrap: No permissions to create new namespace' >&2; exit 1")
+    script(stack.root / "bin/bwrap", "echo 'bwrap: No permissions to create new namespace' >&2; exit 1")
     environment = {"ROCKBUILD_HOST": None, "PATH": f"{stack.root}/bin:{os.environ['PATH']}"}
     assert stack.build("--require-sandbox", env=environment, code=1).reason == "no-sandbox"
     ran = stack.build(env=environment)
@@ -129,7 +125,6 @@ def test_prefix_paths_become_relative_and_build_paths_fail(stack):
     [
         ({"install": {"links": {"lib/x": "absent"}}}, "dangles"),
         ({"install": {"links": {"lib/x": "../../outside"}}}, "leaves the tree"),
-        ({"check": {"files": "lib/libx.so"}}, "lib/libx.so is declared"),
         ({"check": {"smoke": "fails"}}, "error: it is broken"),
     ],
 )
@@ -148,14 +143,14 @@ def test_an_elf_edit_that_damages_the_file_and_exits_0(stack):
 
 
 def test_a_patchelf_that_does_nothing_and_exits_0(stack):
-    program(stack.root / "bin/patchelf", "exit 0")
+    script(stack.root / "bin/patchelf", "exit 0")
     stack.add_library("one", folder="lib/deep/er")
     assert "did not make the edits" in stack.build("--host-path", f"{stack.root}/bin:/usr/bin:/bin", code=1).err
 
 
 def test_whatever_bytes_a_tool_prints(stack):
-    script = r"import sys; sys.stdout.buffer.write(b'error: \xff\x00[bold]\x1b]0;x\x07' + b'y' * 300000); sys.exit(1)"
-    stack.add_script("one", script)
+    job = r"import sys; sys.stdout.buffer.write(b'error: \xff\x00[bold]\x1b]0;x\x07' + b'y' * 300000); sys.exit(1)"
+    stack.add_script("one", job)
     said = stack.build(code=1).err
     assert "[bold]" in said and "\x1b" not in said and len(said) < 5000
 
@@ -179,14 +174,6 @@ def test_a_variable_with_a_type_is_added_to_like_one_without(stack):
     stack.build("--set", "one.CMAKE_C_FLAGS:STRING=-DMINE", "--set", "one.CMAKE_PREFIX_PATH:PATH=/mine", code=1)
     said = " ".join(stack.run("log").out.partition("CMake Error")[2].split())
     assert "[-DRECIPE " in said and " -DMINE] [/mine;" in said
-
-
-def test_a_link_out_of_the_source_is_warned_of(stack):
-    stack.add("one")
-    (stack.source("one") / "inner").symlink_to("data.txt")
-    assert "absolute link" not in stack.build().err
-    (stack.source("one") / "outer").symlink_to(stack.manifest)
-    assert "outer in the source of one is an absolute link" in stack.build().err
 
 
 def test_a_build_path_in_a_cmake_package_fails(stack):

@@ -172,7 +172,7 @@ def test_a_missing_edited_or_developed_tree_is_refused(chain):
     write(chain.dist / "share/top/data.txt", "edited")
     write(chain.dist / "bin/stray", "")
     errors = chain.run("package", "--json", code=1).json["errors"]
-    assert errors[0]["details"] == ["bin/stray was added", "share/top/data.txt was edited"]
+    assert errors[0]["details"] == ["bin/stray was added", "share/top/data.txt differs from what was built"]
     chain.run("develop", "base", "--source", chain.source("base"))
     chain.build("base")
     assert chain.run("package", "--json", code=1).reason == "developed"

@@ -48,6 +48,10 @@ def test_a_damaged_offload_bundle_is_read_or_refused(whole, changes, cut):
         assert all(name.startswith("gfx") for found in bundles(data, 0, len(data)) for name in found)
 
 
+def is_split(words):
+    return commands.can_split(words) and commands.makes_one_object(words)
+
+
 @seeded
 @given(st.lists(st.text("ab/. #$:é\t", min_size=1), max_size=5))
 def test_depfiles_keep_their_paths(paths):
@@ -78,12 +82,12 @@ REQUIRED = [("-x", "hip", "a.cpp"), ("-c",), ("-o", "a.o")]
 def test_a_command_is_split_exactly_if_it_is_whole_and_has_nothing_unknown(options, dropped):
     words = ["clang++", *(word for option in options if option != dropped for word in option)]
     expected = dropped is None and not set(UNKNOWN) & set(options)
-    assert (commands.is_hip_compile(words) and commands.can_split(words)) == expected
+    assert (commands.is_hip_compile(words) and is_split(words)) == expected
 
 
 @seeded
 @given(made_of("-x", "hip", "-c", "-o", "-", "-cc1", "-emit-obj", "-fcuda-include-gpubinary", "-output=-"))
 def test_garbage_is_never_taken_for_clangs_jobs(arguments):
     words = ["clang++", *arguments]
-    assert not commands.can_split(words) or "-o" in words[:-1]
+    assert not is_split(words) or "-o" in words[:-1]
     assert commands.recognise([words] * 4) is None

@@ -16,7 +16,8 @@ def test_an_optional_dependency_is_used_only_where_it_can_be(stack):
     stack.add_gpu("kernels", gpu={"exclude": ["gfx906"]})
     stack.add("extra", depends=["kernels"])
     stack.add("one", WRITE_VALUE, optional_depends={"extra": "VALUE", "unpinned": "OTHER"})
-    ran = stack.build("one", "--targets", "gfx906", "--set", "one.VALUE=ON")
+    assert "--unset one.VALUE" in stack.build("one", "--targets", "gfx906", "--set", "one.VALUE=ON", code=2).err
+    ran = stack.build("one", "--targets", "gfx906")
     assert (ran.built, stack.text("one")) == ({"one"}, "OFF")
     assert "one is built without extra" in ran.err and "one is built without unpinned" in ran.err
     stack.build("one", "--targets", "gfx906,gfx942")
@@ -93,12 +94,12 @@ def test_a_pin_that_clashes_with_its_recipe(stack):
     assert "a switch of its own" in error["message"] and "toy.toml:" in error["where"]
 
 
-def test_what_does_not_reach_a_prebuilt_component_is_warned_of(stack):
+def test_what_does_not_reach_a_prebuilt_component_is_refused(stack):
     stack.add("one", pin={"prebuilt": {"source": {"path": "../src/one"}}, "options": {"FOR_SOURCE": 1}})
     assert "no effect" not in stack.plan().err + stack.plan("--set", "one.A=1", "--from-source", "one").err
-    assert "no effect" in stack.plan("--set", "ONE.A=1").err
+    assert "no effect" in stack.plan("--set", "ONE.A=1", code=2).err
     write(stack.root / "mine.toml", 'format = 1\nextends = "manifests/toy.toml"\ncomponents.one.options.A = 1')
-    assert "--from-source one" in stack.plan("--manifest", "mine.toml").err
+    assert "--from-source one" in stack.plan("--manifest", "mine.toml", code=2).err
     archive = write(stack.root / "one-2.0.tar.gz", tarball(stack.source("one")))
     assert "still installed from its prebuilt form" in stack.run("pin", "one", archive).err
 

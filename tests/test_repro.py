@@ -33,8 +33,7 @@ def test_each_differing_file_is_named_and_only_sound_results_are_cached(stack):
 
 
 def test_a_cached_result_that_differs_from_fresh_builds_is_reported(stack):
-    outside = write(stack.root / "outside.txt", "one")
-    stack.add("impure", f'install(FILES "{outside}" DESTINATION share)')
+    stack.add("impure", f'if(EXISTS "{stack.root}/outside")\ninstall(FILES data.txt DESTINATION share)\nendif()')
     stack.build()
-    outside.write_text("two")
+    write(stack.root / "outside", "")
     assert stack.run("repro", "--json", code=1).json["differences"][0]["between"] == ["first", "cached"]

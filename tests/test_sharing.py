@@ -50,7 +50,7 @@ def test_it_only_reads_without_push_and_never_takes_a_developers_results(pushed)
     pushed.build("aside")
     pushed.run("develop", "base", "--source", shutil.copytree(pushed.source("base"), pushed.root / "mine"))
     write(pushed.root / "mine/data.txt", "secret")
-    assert pushed.build("top", "--push").built == {"base", "middle", "top"}
+    assert pushed.build("top", "--push", code=1).built == {"base", "middle", "top"}
     assert snapshot(pushed.remote) == before
 
 

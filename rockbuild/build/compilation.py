@@ -35,7 +35,6 @@ from rockbuild.store.store import SEALED_NS
 from rockbuild.store.tree import FOLDER, Tree, subtree
 
 _KILLED_CODES = (-9, 137)
-_CLOCK_TICK_NS = 25_000_000
 
 
 @dataclass(frozen=True)
@@ -67,8 +66,6 @@ class Compilation:
         self._source = inputs.source
         self._mounted = inputs.mounted
         self._links = 1
-        self._redone: set[leftovers.Logged] = set()
-        self._started: dict[int, int] = {}  # how many jobs ninja had started when this many had ended
         self.workspace = Workspace(context.store, context.shelf, folder or context.settings.work_folders(step.name)[0])
         usage.resumed = self._prepare(inputs, inspect)
         self.room = self._make_room(gpu=gpu, cached=context.settings.compiler_cache and not inspect)
@@ -159,66 +156,57 @@ class Compilation:
             self._context.listener(Notice(f"{self._step.name} does not use {', '.join(unused)}", hint, warning=True))
 
     def build(self, lease: Lease) -> None:
-        """A job that was killed, most likely for memory, is tried again with half as many beside it."""
         self._enter("build")
-        started = time.monotonic()
-        retried, is_incremental = False, self._usage.resumed and self._step.checkout is not None
+        started, began_ns = time.monotonic(), self.workspace.state.started_ns
+        redone = self._run_ninja(lease)
+        if self._usage.resumed and self._step.checkout and self._drop_stale_files(redone, began_ns):
+            self._run_ninja(lease)
+        self._usage.serial_seconds -= time.monotonic() - started
+        self._usage.cache = compiler_caches.cache_statistics(self.room)
+        self._usage.pieces = compiler_caches.pieces_used(self.room)
+
+    def _run_ninja(self, lease: Lease) -> set[leftovers.Logged]:
+        """Returns what it made. A job that was killed, most likely for memory, is retried with half as many beside it."""
+        workspace, retried = self.workspace, False
+        redone: set[leftovers.Logged] = set()
         while True:
-            began_ns = self.workspace.state.unsure_from_ns
-            result, diagnosis, width = self._run_ninja(lease)
-            if result.code == 0:
-                if is_incremental and self._drop_stale_files(began_ns):
-                    is_incremental = False
-                    continue
-                break
+            with self._context.pool.in_parallel(lease):
+                width, began = lease.slots, time.time()
+                command = cmake.build_command(lease.width if lease.fixed else None)
+                result, diagnosis = self._run(command, lease, NINJA_STATUS="[%f/%t] (%s) ")
+                width = max(width, lease.slots)
+            redone |= (made := workspace.redone())
+            self._usage.jobs += [
+                (j.output, began + j.start / 1000, began + j.end / 1000) for j in leftovers.jobs_of(made)
+            ]
             can_retry = diagnosis.killed and not (lease.width == 1 and retried)
-            if not can_retry or not reuse.drop_unfinished(self._context, self.workspace):
+            if result.code and not (can_retry and reuse.drop_unfinished(self._context, workspace)):
                 raise self._failure("build", diagnosis)
-            self.workspace.start_work()
+            workspace.start_work()
+            if result.code == 0:
+                return redone
             lease.width, retried = max(1, min(width, lease.width) // 2), True
             message = f"a job of {self._step.name} was killed, most likely for lack of memory"
             self._context.listener(Notice(f"{message}; retrying with at most {lease.width} at a time", warning=True))
             if self._step.build.jobs_variable:
                 self.configure(lease, self._links)
-        self._usage.serial_seconds -= time.monotonic() - started
-        self._usage.cache = compiler_caches.cache_statistics(self.room)
-        self._usage.pieces = compiler_caches.pieces_used(self.room)
 
-    def _run_ninja(self, lease: Lease) -> tuple[Exit, Diagnosis, int]:
-        """Also returns the most jobs that it was allowed."""
-        workspace, self._started = self.workspace, {}
-        began = time.time()
-        try:
-            with self._context.pool.in_parallel(lease):
-                width = lease.slots
-                command = cmake.build_command(lease.width if lease.fixed else None)
-                result, diagnosis = self._run(command, lease, NINJA_STATUS="[%f/%t] (%s) ")
-                width = max(width, lease.slots)
-        finally:
-            self._redone = leftovers.logged_outputs(workspace.build / ".ninja_log") - workspace.earlier_log()
-            jobs = leftovers.jobs_of(self._redone)
-            quiet_ns = leftovers.quiet_until(jobs, self._started) * 10**6
-            workspace.state.unsure_from_ns += max(0, quiet_ns - _CLOCK_TICK_NS)
-        self._usage.jobs += [(job.output, began + job.start / 1000, began + job.end / 1000) for job in jobs]
-        if result.code == 0:
-            workspace.start_work()
-        return result, diagnosis, width
-
-    def _drop_stale_files(self, since_ns: int) -> bool:
+    def _drop_stale_files(self, redone: set[leftovers.Logged], since_ns: int) -> bool:
         """Those that an earlier version of a generator may have left. Returns whether there were any."""
         folder = reuse.build_folder(self._context, self.workspace)
-        if not folder.may_hold_stale_files(self._redone, since_ns):
+        if not folder.may_hold_stale_files(redone, since_ns):
             return False
-        if not folder.keep_only_objects((), self.workspace.state.unsure_from_ns):
+        if not folder.keep_only_objects((), self.workspace.state.started_ns):
             self.workspace.state.resumable = False
             raise RockbuildError("build", f"{self._step.name} needs an empty build folder", hint="build again")
         self.workspace.start_work()
         return True
 
     def leave(self) -> None:
+        self.workspace.leave()
         if not self.room.sandboxed:
             self.workspace.state.host_files = self.workspace.host_files()
-        self.workspace.leave()
+            self.workspace.leave()
 
     def install(self, lease: Lease) -> Tree:
         self._enter("install")
@@ -281,12 +269,9 @@ class Compilation:
     def _run(self, command: list[str], lease: Lease, **environment: str) -> tuple[Exit, Diagnosis]:
         diagnosis = Diagnosis()
 
-        most = 0  # a ninja within a job counts from 0 again
-
         def on_line(line: bytes) -> None:
-            nonlocal most
             if counts := cmake.STARTED.match(line):
-                self._started[int(counts[2])] = most = max(int(counts[3]), most)
+                self.workspace.note_progress(int(counts[2]), int(counts[3]))
                 line = counts[1] + line[counts.end() :]
             if progress := cmake.PROGRESS.match(line) or ctest.PROGRESS.match(line):
                 self._context.listener(Progress(self._step.name, int(progress[1]), int(progress[2])))

@@ -1,10 +1,11 @@
 """Removing from a build folder whatever a job that did not finish may have written."""
 
 import bisect
+import itertools
 import os
 import re
 import stat
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -39,8 +40,11 @@ def jobs_of(outputs: Collection[Logged]) -> list[Logged]:
     return [by_job[job] for job in sorted(by_job)]
 
 
-def quiet_until(jobs: list[Logged], started: Mapping[int, int]) -> int:
-    """The last millisecond before which only these jobs had begun. `started` is ninja's count as each job ended."""
+def quiet_until(jobs: list[Logged], counts: Sequence[tuple[int, int]]) -> int:
+    """The last millisecond before which only these jobs had begun. `counts` are ninja's, of jobs ended and started."""
+    # A ninja within a job counts from 0 again.
+    most = itertools.accumulate((count for _, count in counts), max)
+    started = dict(zip((ended for ended, _ in counts), most, strict=True))
     starts = sorted(job.start for job in jobs)
     ends = ((job.end, started.get(number)) for number, job in enumerate(jobs, 1))
     return max((end for end, count in ends if count and bisect.bisect_left(starts, end) >= count), default=0)

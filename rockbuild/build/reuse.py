@@ -18,7 +18,7 @@ def build_folder(context: Context, workspace: Workspace) -> leftovers.BuildFolde
 
 def drop_unfinished(context: Context, workspace: Workspace) -> bool:
     """False if that is not possible."""
-    return build_folder(context, workspace).drop_unfinished(workspace.state.unsure_from_ns, workspace.earlier_log())
+    return build_folder(context, workspace).drop_unfinished(workspace.unsure_from_ns(), workspace.earlier_log())
 
 
 def obstacle(context: Context, workspace: Workspace, source: Tree, mounted: Tree, *, developed: bool) -> str | None:

@@ -2,11 +2,12 @@
 
 import contextlib
 import os
+import re
 import stat
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from rockbuild.build.leftovers import Logged, logged_outputs
+from rockbuild.build.leftovers import Logged, jobs_of, logged_outputs, quiet_until
 from rockbuild.build.reads import Reads
 from rockbuild.model.digests import digest_file
 from rockbuild.store import folders
@@ -17,9 +18,11 @@ from rockbuild.store.tree import Entry, Tree, decode, encode
 
 WORKSPACE_FORMAT = 2
 _STATE, _LISTING, _CONFIGURED, _EARLIER_LOG = "state.json", "source.json", "configured.json", "earlier.ninja_log"
+_STARTED = "started"
+_CLOCK_TICK_NS = 25_000_000
 # The listing goes first, so that half a source is not taken for an edited one. clangd makes .cache.
 _CONTENTS = (
-    *(_LISTING, _CONFIGURED, _EARLIER_LOG, "clock", "compile_commands.json", ".cache"),
+    *(_LISTING, _CONFIGURED, _EARLIER_LOG, _STARTED, "clock", "compile_commands.json", ".cache"),
     *("source", "build", "install", "rocm", "home", "tmp", "tools", "reads"),
 )
 
@@ -35,7 +38,7 @@ class _State:
     configured: str = ""  # the digest of the configure command that succeeded
     created_ns: int = 0
     configured_ns: int = 0
-    unsure_from_ns: int = 0  # what changed before this was written by a job that finished
+    started_ns: int = 0  # of the latest run of ninja, or of what follows it
     left_ns: int = 0  # what changed after this is someone else's doing; 0 while we are at work, or if we were killed
     host_files: dict[str, str] = field(default_factory=dict)
 
@@ -102,12 +105,27 @@ class Workspace:
         """All that is in the folder now was written by jobs that finished."""
         log = self.build / ".ninja_log"
         write_atomically(self.folder / _EARLIER_LOG, log.read_bytes() if log.exists() else b"")
-        self.state.unsure_from_ns, self.state.left_ns = self.now(), 0
+        (self.folder / _STARTED).write_text("")
+        self.state.started_ns, self.state.left_ns = self.now(), 0
         self.save()
 
     def earlier_log(self) -> set[Logged]:
         """As of `start_work`."""
         return logged_outputs(self.folder / _EARLIER_LOG)
+
+    def redone(self) -> set[Logged]:
+        """The outputs of the jobs that have finished since."""
+        return logged_outputs(self.build / ".ninja_log") - self.earlier_log()
+
+    def note_progress(self, ended: int, started: int) -> None:
+        with (self.folder / _STARTED).open("a") as journal:
+            journal.write(f"{ended} {started}\n")
+
+    def unsure_from_ns(self) -> int:
+        """What changed before this was written by a job that finished."""
+        journal = (self.folder / _STARTED).read_text() if (self.folder / _STARTED).exists() else ""
+        counts = [(int(ended), int(started)) for ended, started in re.findall(r"(\d+) (\d+)\n", journal)]
+        return self.state.started_ns + max(0, quiet_until(jobs_of(self.redone()), counts) * 10**6 - _CLOCK_TICK_NS)
 
     def leave(self) -> None:
         with contextlib.suppress(OSError):  # the disk may be full, and then it is as if we had been killed
@@ -116,7 +134,7 @@ class Workspace:
 
     def was_touched(self) -> bool:
         """By an unfinished job in the source, or by anyone since we left."""
-        watched = {self.source: self.state.unsure_from_ns} | (
+        watched = {self.source: self.unsure_from_ns()} | (
             {self.build: self.state.left_ns} if self.state.left_ns else {}
         )
         return any(

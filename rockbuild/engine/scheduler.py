@@ -3,7 +3,7 @@
 import contextlib
 import queue
 from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -27,6 +27,8 @@ from rockbuild.model.events import Finished, Phase, Status
 from rockbuild.plan.steps import Step, root_packages
 from rockbuild.store.store import DamagedCache, Result
 from rockbuild.store.tree import Tree
+
+_LEAVING_SECONDS = 1.0
 
 
 class _DidNotArrive(Exception):
@@ -66,7 +68,7 @@ class Scheduler:
         self._priority = remaining_seconds(context, self._pending)
         self._sources: dict[str, Future[tuple[str, Tree]]] = {}
         self._done: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()  # run by the main thread
-        self._running: set[str] = set()
+        self._running: dict[str, Future[tuple[Result, Status, str]]] = {}
         self.progress = Tally()
         self.misled = False  # whether a result that the remote cache promised did not arrive
 
@@ -101,6 +103,7 @@ class Scheduler:
                 self._start_ready(builders)
         except BaseException:
             self._context.supervisor.cancel()
+            wait(self._running.values(), _LEAVING_SECONDS)  # so that each notes how it left its folder
             raise
         finally:
             for pool in (fetchers, builders):
@@ -145,8 +148,8 @@ class Scheduler:
                 self._start(builders, step.name, partial(self._produce, step, dict(self._outputs)))
 
     def _start(self, builders: ThreadPoolExecutor, name: str, task: Callable[[], tuple[Result, Status, str]]) -> None:
-        self._running.add(name)
-        builders.submit(task).add_done_callback(partial(self._hand_over, name))
+        self._running[name] = builders.submit(task)
+        self._running[name].add_done_callback(partial(self._hand_over, name))
 
     def _download(self, step: Step, result: Result) -> tuple[Result, Status, str]:
         context = self._context
@@ -159,7 +162,7 @@ class Scheduler:
 
     def _hand_over(self, name: str, future: Future[tuple[Result, Status, str]]) -> None:
         def conclude() -> None:
-            self._running.remove(name)
+            del self._running[name]
             if error := future.exception():
                 self._fail(name, error)
             else:
@@ -181,11 +184,11 @@ class Scheduler:
         source, tree = self._sources.pop(step.name).result() if step.name in self._sources else self._fetch(step)
         document = document_for(context, step, source, outputs)
 
-        def wait() -> None:
+        def while_waiting() -> None:
             context.supervisor.check()
             context.listener(Phase(step.name, "waiting for another build"))
 
-        with context.store.locked(digest_json(document), wait):
+        with context.store.locked(digest_json(document), while_waiting):
             if result := context.store.result(digest_json(document)):
                 return result, "cached", "up to date"
             reason = reason_to_build(context, step, document)

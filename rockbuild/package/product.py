@@ -98,7 +98,7 @@ def read_tree(folder: Path, built: Tree) -> Tree:
     """The folder's files, which must be exactly those that were built."""
     present = {path: status for path, status in walk(str(folder)) if path in built or "/__pycache__" not in path}
     faults = [f"{path} is missing" for path in sorted(built.keys() - present.keys())]
-    faults += [f"{path} was added" for path in sorted(present.keys() - built.keys() - folders_of(built))]
+    faults += [f"{path} was added" for path in sorted(present.keys() - built.keys() - folders_of(present))]
     faults += [f"{path} {fault}" for path, fault in alterations(folder, built, present)]
     if faults:
         message = f"{folder} is no longer as it was built"

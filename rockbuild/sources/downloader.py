@@ -58,7 +58,7 @@ class Downloader:
 
     def fetch_unpinned(self, url: str) -> str:
         """Download a file whose checksum is not known yet, and return that checksum."""
-        shown = http.without_credentials(url)
+        shown = http.public_url(url)
         if self._settings.offline and not http.is_local(url):
             raise RockbuildError("offline", f"cannot download {shown} with --offline", hint="drop --offline")
         with self._store.scratch() as folder:
@@ -130,7 +130,7 @@ class Downloader:
         except http.Unavailable as error:
             problem = str(error)
         self._listener(Transfer(file.name, 0, None, finished=True))
-        attempts.append(f"{http.without_credentials(url)}: {problem}")
+        attempts.append(f"{http.public_url(url)}: {problem}")
         return False
 
     def _accept(self, file: RemoteFile, verified: Path) -> None:

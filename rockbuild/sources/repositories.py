@@ -13,7 +13,7 @@ from rockbuild.model.errors import RockbuildError, UsageError, suggest
 from rockbuild.model.processes import Supervisor
 from rockbuild.model.settings import Settings
 from rockbuild.sources.git import Git, GitFailed, read_commit
-from rockbuild.sources.http import without_credentials
+from rockbuild.sources.http import public_url
 from rockbuild.store.store import Store
 from rockbuild.store.tree import Tree, nested, normalised
 
@@ -46,7 +46,7 @@ class Remote:
 
     def _refuse_offline(self, url: str) -> None:
         if self.settings.offline and not is_local(url):
-            message = f"{without_credentials(url)} is not in the cache, and --offline is set"
+            message = f"{public_url(url)} is not in the cache, and --offline is set"
             raise RockbuildError("offline", message, hint="run `rockbuild fetch` with a network first")
 
     @contextlib.contextmanager
@@ -65,7 +65,7 @@ class Remote:
     def resolve(self, url: str, reference: str) -> str:
         """The commit of a tag, a branch or a full commit ID, which the repository is seen to have."""
         self._refuse_offline(url)
-        shown = without_credentials(url)
+        shown = public_url(url)
         if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", reference.lower()):
             self.fetch_commit(url, reference.lower(), submodules=False)
             return reference.lower()
@@ -81,7 +81,7 @@ class Remote:
 
     def fetch_commit(self, url: str, commit: str, *, submodules: bool | tuple[str, ...], depth: int = 0) -> Tree:
         """`submodules` may name folders, and then only those in them are fetched."""
-        shown = without_credentials(url)
+        shown = public_url(url)
         if depth > _MAX_SUBMODULE_DEPTH:
             message = f"submodules nest over {_MAX_SUBMODULE_DEPTH} deep at {shown}"
             raise RockbuildError("too-deep", message, hint="list the ones that are needed in the pin's `submodules`")
@@ -117,7 +117,7 @@ class Remote:
     def history(self, url: str, old: str, new: str, folders: Sequence[str]) -> list[Commit] | None:
         """The branch's own commits after `old` that touch the folders, oldest first. None if `new` is not later."""
         self._refuse_offline(url)
-        with self._repository(f"cannot read the history of {without_credentials(url)}", new) as git:
+        with self._repository(f"cannot read the history of {public_url(url)}", new) as git:
             git("--git-dir=.", "config", "--", "remote.origin.url", url)  # a filter needs a remote with a name
             for depth in _HISTORY_DEPTHS:
                 git(*_FETCH, "--filter=blob:none", f"--depth={depth}", "origin", new, as_user=True)

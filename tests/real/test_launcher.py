@@ -49,8 +49,13 @@ class Compiler:
 
     def run(self, cached=True):
         counts = write(self.folder / "counts", "")
-        cache = {"ROCKBUILD_DEVICE_CACHE": str(self.folder / "cache") if cached else ""}
-        environment = {"ROCKBUILD_CACHE_STATISTICS": str(counts), **cache, **self.environment}
+        cache = {"ROCKBUILD_COMPILE_CACHE": str(self.folder / "cache") if cached else ""}
+        environment = {
+            "ROCKBUILD_CACHE_STATISTICS": str(counts),
+            "TMPDIR": str(self.folder),
+            **cache,
+            **self.environment,
+        }
         command = [sys.executable, "-I", "-S", "-B", LAUNCHER / "run.py", *self.command()]
         self.done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True)
         self.compiled = {line[5:] for line in counts.read_text().splitlines() if line.startswith("miss")}
@@ -104,27 +109,48 @@ def test_no_stale_hit(hip, attack):
     ("text", "change"),
     [
         ('asm(".incbin \\"data\\"");', lambda hip: write(hip.folder / "data", "new")),
+        ('asm(".inc" "bin \\"data\\"");', lambda hip: write(hip.folder / "data", "new")),
+        ('asm(".include \\"data\\"");', lambda hip: write(hip.folder / "data", "new: .byte 2\n")),
         ('char data[] = {\n#embed "data"\n};', lambda hip: write(hip.folder / "data", "new")),
         ("const char *day() { return __DATE__; }", lambda hip: hip.environment.update(SOURCE_DATE_EPOCH="900000000")),
     ],
-    ids=["incbin", "embed", "epoch"],
+    ids=["incbin", "incbin in pieces", "include", "embed", "epoch"],
 )
 def test_no_stale_hit_through_inputs_that_are_no_headers(hip, text, change):
     write(hip.folder / "a.hip", SOURCE + text)
-    write(hip.folder / "data", "old")
+    write(hip.folder / "data", "old: .byte 1\n")
     hip.environment["SOURCE_DATE_EPOCH"] = "0"
     before = hip.run()
     change(hip)
     assert before != hip.run() == hip.run(cached=False)
 
 
-def test_adding_and_dropping_targets_and_a_new_compiler(hip):
+def test_a_hip_compile_that_only_a_response_file_shows_is_not_cached(hip):
+    hip.command = lambda: [hip.bin / "clang++", "@flags", "-o", "a.o", "-c", "a.cpp"]
+    write(hip.folder / "flags", "-x hip --offload-arch=gfx942 -nogpuinc -nogpulib -Isecond -DFLAG=1")
+    write(hip.folder / "a.cpp", SOURCE)
+    before = hip.run()
+    write(hip.folder / "second/only 942.h", "#define EXTRA 20\n")
+    assert before != hip.run() == hip.run(cached=False)
+
+
+def test_an_ordinary_compile_by_clang_is_cached_and_has_the_drivers_bytes(hip):
+    hip.command = lambda: [hip.bin / "clang++", "-g", "-Ifirst", "-Isecond", "-o", "a.o", "-c", "a.cpp"]
+    write(hip.folder / "a.cpp", '#include "value.h"\nint value = VALUE + __has_include("optional.h");')
+    before = hip.run()
+    assert hip.run() == before == hip.run(cached=False)
+    assert hip.run() and not hip.compiled
+    write(hip.folder / "first/optional.h", "")
+    assert before != hip.run() == hip.run(cached=False)
+
+
+def test_adding_and_dropping_targets_and_a_new_environment(hip):
     two = hip.run()
     hip.targets = ["gfx942", "gfx1100", "gfx1151"]
     assert hip.run() and hip.compiled == {"gfx1151"}
     hip.targets = ["gfx942", "gfx1100"]
     assert hip.run() == two and not hip.compiled
-    hip.environment["ROCKBUILD_COMPILER_IDENTITY"] = "another"
+    hip.environment["AMD_SOMETHING"] = "another"
     assert hip.run() and hip.compiled == {"gfx942", "gfx1100", "host"}
 
 

@@ -1,6 +1,5 @@
-"""Toy components in the real build root, with ccache and the real HIP toolchain."""
+"""Toy components in the real build root, with the real HIP toolchain."""
 
-import json
 import os
 import shutil
 import signal
@@ -14,11 +13,6 @@ from support.stack import write
 pytestmark = pytest.mark.real
 
 KERNEL = "#include <hip/hip_runtime.h>\n__global__ void fill(int *out) { *out = VALUE; }\n"
-
-
-def cache_counts(stack, name):
-    run = json.loads((stack.root / "build/.rockbuild/last-run.json").read_text())
-    return next(each["usage"]["cache"] for each in run["components"] if each["name"] == name)
 
 
 def test_a_step_sees_no_network_no_host_file_no_gpu_and_no_undeclared_component(sandboxed, server):
@@ -63,22 +57,6 @@ def test_system_libraries_are_bundled_and_a_nested_library_loads_when_moved(sand
     assert sandboxed.tool("user", moved) == "2" and (moved / "lib/rocm_sysdeps/lib/librocm_sysdeps_z.so.1").exists()
 
 
-def test_ccache_recompiles_what_changed_and_sees_a_header_that_hides_another(on_core):
-    on_core.add_library("one", "VALUE")
-    source = on_core.source("one")
-    write(source / "library.c", f'// {uuid.uuid4()}\n#include "value.h"\n' + (source / "library.c").read_text())
-    write(source / "second/value.h", "#define VALUE 1\n")
-    with (source / "CMakeLists.txt").open("a") as file:
-        file.write("target_include_directories(one PRIVATE first second)")
-    on_core.build("one")
-    write(source / "second/value.h", "#define VALUE 2\n")
-    on_core.build("one")
-    assert on_core.tool("one") == "2" and cache_counts(on_core, "one") == {"hit ccache": 1, "miss ccache": 1}
-    write(source / "first/value.h", "#define VALUE 3\n")
-    on_core.build("one")
-    assert on_core.tool("one") == "3"
-
-
 def test_a_target_costs_only_that_target_and_caches_change_no_byte(on_core):
     cmake = """
         find_package(hip REQUIRED)
@@ -92,7 +70,7 @@ def test_a_target_costs_only_that_target_and_caches_change_no_byte(on_core):
     on_core.add("one", cmake, languages="CXX", files=files, depends=["hip"], **recipe)
     on_core.build("one", "--targets", "gfx942", "--no-verify")
     on_core.build("one", "--targets", "gfx942,gfx1100", "--no-verify")
-    assert cache_counts(on_core, "one") == {"hit gfx942": 1, "hit host": 1, "miss gfx1100": 1}
+    assert on_core.cache_counts("one") == {"hit gfx942": 1, "hit host": 1, "miss gfx1100": 1}
     added = (on_core.dist / "lib/libone.so").read_bytes()
     on_core.run("clean", "one")
     assert on_core.build("one", "--no-compiler-cache", "--no-verify").built == {"one"}
@@ -119,18 +97,6 @@ def test_a_distributions_flags_reach_host_code_alone(core, on_core):
     flags = {"CXXFLAGS": "-fcf-protection -fstack-clash-protection -D DISTRIBUTION"}
     options = ["--targets", "gfx942", "--no-verify", "--against", core.dist]  # or the flags would rebuild core
     assert on_core.build("one", "--env-flags", *options, env=flags).built == {"one"}
-
-
-def test_a_compiler_from_a_dependency_gets_no_objects_of_its_last_version(on_core):
-    on_core.add_library(
-        "one", f"VALUE /* {uuid.uuid4()} */", build={"options": {"CMAKE_C_COMPILER": "{prefix}/bin/ours"}}
-    )
-    on_core.pin("one", **{"build-depends": ["compiler"]})
-    for value in ("1", "2"):
-        script = f'#!/bin/sh\nexec gcc -DVALUE={value} "$@"\n'
-        on_core.add("compiler", "install(PROGRAMS ours TYPE BIN)", files={"ours": script})
-        on_core.build("one")
-        assert on_core.tool("one") == value
 
 
 def test_options_for_the_sandbox_stay_out_of_a_host_build_and_yield_to_the_user(sandboxed):

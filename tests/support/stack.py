@@ -4,6 +4,7 @@ import copy
 import difflib
 import hashlib
 import io
+import json
 import os
 import subprocess
 import tarfile
@@ -29,6 +30,11 @@ open(sys.argv[1], "wb").write(b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", le
 def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def script(path, text):
+    write(path, f"#!/bin/sh\n{text}\n").chmod(0o755)
     return path
 
 
@@ -88,9 +94,8 @@ class Stack:
             "ROCKBUILD_MANIFEST": str(self.manifest),
             "ROCKBUILD_CACHE_DIR": str(self.cache),
             "ROCKBUILD_HOST": "1",
-            # With these two, nothing is downloaded but what a test serves itself.
             "ROCKBUILD_COMPILER_CACHE": "0",
-            "ROCKBUILD_SNAPSHOT_URL": " ",
+            "ROCKBUILD_SNAPSHOT_URL": "",  # so nothing is downloaded but what a test serves itself
         }
         self.save()
 
@@ -169,6 +174,24 @@ class Stack:
             "main.c": f'#include <stdio.h>\nint {name}(void);\nint main(void) {{ printf("%d", {name}()); }}\n',
         }
         self.add(name, cmake, languages="C", files=files, depends=[needed] if needed else [], **recipe)
+
+    def add_program(self, name, text="VALUE", cmake="", files=None, head="", **recipe):
+        """A C program that prints the string `text`. `cmake` follows its add_executable."""
+        main = f'{head}\nint printf(const char *, ...);\nint main(void) {{ printf("%s", {text}); }}\n'
+        cmake = f"add_executable({name}-tool main.c)\ninstall(TARGETS {name}-tool)\n{cmake}\n"
+        self.add(name, cmake, languages="C", files={"main.c": main, **(files or {})}, **recipe)
+
+    def cache_counts(self, name):
+        run = json.loads((self.root / "build/.rockbuild/last-run.json").read_text())
+        return next(each["usage"]["cache"] for each in run["components"] if each["name"] == name)
+
+    def set_aside(self):
+        folder = self.root / "build/set-aside"
+        return {
+            "/".join(path.parts[len(folder.parts) + 1 :]): path.read_text()
+            for path in folder.rglob("*")
+            if path.is_file()
+        }
 
     def pin(self, name, **keys):
         self.document["components"][name].update(keys)

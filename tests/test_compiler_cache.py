@@ -1,0 +1,102 @@
+"""The compiler cache never changes a byte."""
+
+import pytest
+from support.stack import script, snapshot, write
+
+INCLUDES = "target_include_directories(one-tool PRIVATE first second .)"
+
+
+def embedding(directive):
+    return f'extern char data[];\n__asm__(".data\\ndata: " {directive} " \\"input\\"\\n.byte 0\\n.text");'
+
+
+def test_only_what_changed_is_compiled_and_the_bytes_are_those_without_it(either):
+    either.add_library("one", "1")
+    either.build("--debug-info")
+    write(either.source("one") / "library.c", "int one(void) {   return 2; }\n")
+    either.build()
+    assert either.tool("one") == "2" and either.cache_counts("one") == {"hit ordinary": 1, "miss ordinary": 1}
+    write(either.source("one") / "library.c", "int one(void) { return 2; }\n")  # only the columns move
+    either.build()
+    cached = snapshot(either.dist)
+    either.run("clean", "one")
+    assert either.build("--no-compiler-cache").built == {"one"} and snapshot(either.dist) == cached
+
+
+@pytest.mark.parametrize(
+    ("head", "text", "old", "new"),
+    [
+        ('#include "input"', "VALUE", '#define VALUE "old"', '#define VALUE "new"'),
+        (embedding('".incbin"'), "data", "old", "new"),
+        (embedding('".INCBIN"'), "data", "old", "new"),
+        (
+            "#define WORD(x) #x\n" + embedding('"." WORD(inc)' + "\n" * 12 + '"lude"'),
+            "data",
+            '.ascii "old"\n',
+            '.ascii "new"\n',
+        ),
+    ],
+    ids=["header", "incbin", "upper case", "include from a macro"],
+)
+def test_an_edit_to_whatever_a_compile_reads(either, head, text, old, new):
+    either.add_program("one", text, INCLUDES, {"input": old}, head)
+    either.build()
+    write(either.source("one") / "input", new)
+    either.build()
+    assert either.tool("one") == "new"
+
+
+def test_a_header_that_appears(either):
+    head = '#include <lib/value.h>\n#if __has_include(<probed.h>)\n#undef VALUE\n#define VALUE "probed"\n#endif'
+    files = {"second/lib/value.h": '#define VALUE "second"', "other/value.h": '#define VALUE "linked"', "first/a": ""}
+    either.add_program("one", "VALUE", INCLUDES, files, head)
+    either.build()
+    (either.source("one") / "first/lib").symlink_to("../other")
+    either.build()
+    assert either.tool("one") == "linked"
+    write(either.source("one") / "first/probed.h", "")
+    either.build()
+    assert either.tool("one") == "probed"
+
+
+@pytest.mark.parametrize("option", ["@${CMAKE_SOURCE_DIR}/input", "-specs=${CMAKE_SOURCE_DIR}/input"])
+def test_options_that_come_from_a_file(either, option):
+    form = "-DVALUE='\"{}\"'" if option.startswith("@") else '*cpp:\n+ -DVALUE="{}"\n\n'
+    either.add_program("one", cmake=f"target_compile_options(one-tool PRIVATE {option})")
+    for value in ("old", "new"):
+        write(either.source("one") / "input", form.format(value))
+        either.build()
+        assert either.tool("one") == value
+
+
+@pytest.mark.parametrize("program", ["gcc", "as"])
+def test_a_compiler_or_assembler_that_comes_from_a_dependency(either, program):
+    chosen = 'set(CMAKE_C_COMPILER "$ENV{FROM}/gcc")' if program == "gcc" else 'set(CMAKE_C_FLAGS "-B$ENV{FROM}")'
+    build = {"options": {"CMAKE_TOOLCHAIN_FILE": "{source}/chosen.cmake"}, "environment": {"FROM": "{prefix}/bin"}}
+    either.add_program("one", '"MARK"', files={"chosen.cmake": chosen}, build=build, build_depends=["tools"])
+    for value in ("1111", "2222"):
+        either.add("tools", f"install(PROGRAMS {program} TYPE BIN)")
+        edit = f'for word; do [ "$last" = -o ] && sed -i s/MARK/{value}/ "$word"; last=$word; done; true'
+        script(either.source("tools") / program, f'/usr/bin/{program} "$@" || exit\n{edit}')
+        either.build("one")
+        assert either.tool("one") == value
+
+
+def test_a_compile_with_further_outputs_makes_them_again(either):
+    cmake = "target_compile_options(one-tool PRIVATE -fstack-usage)\n"
+    cmake += "install(FILES ${CMAKE_BINARY_DIR}/CMakeFiles/one-tool.dir/main.c.su TYPE DATA)"
+    either.add_program("one", '""', cmake)
+    either.build()
+    either.run("clean", "one")
+    either.build()
+    assert "main" in (either.dist / "share/main.c.su").read_text()
+
+
+def test_no_step_is_given_the_objects_of_another(either):
+    either.add_program("one", '"same"')
+    either.build()
+    looks = "execute_process(COMMAND find $ENV{ROCKBUILD_COMPILE_CACHE} -type f OUTPUT_FILE ${CMAKE_BINARY_DIR}/found)"
+    either.add("two", looks + "\ninstall(FILES ${CMAKE_BINARY_DIR}/found TYPE DATA)")
+    either.build()
+    assert (either.dist / "share/found").read_text() == "" and list(either.cache.glob("*/compiled/one/*/*/*"))
+    assert either.run("shell", "one", "--", "sh", "-c", 'echo "[$ROCKBUILD_COMPILE_CACHE]"').out == "[]\n"

@@ -1,0 +1,149 @@
+"""A work folder that goes on, under `develop` or after a stop, gives what an empty one would."""
+
+import os
+import shutil
+import signal
+
+import pytest
+from support.cli import wait_for
+from support.stack import write
+
+GENERATED = """
+    add_custom_command(OUTPUT out COMMAND sh ${CMAKE_SOURCE_DIR}/generate.sh ${CMAKE_SOURCE_DIR} DEPENDS generate.sh %s)
+    add_custom_target(generate ALL DEPENDS out)
+    install(DIRECTORY ${CMAKE_BINARY_DIR}/ DESTINATION share FILES_MATCHING PATTERN "*.made" PATTERN CMakeFiles EXCLUDE)
+"""
+# A build's own tmp folder is the one place that a test shares with it in either mode.
+PAUSE = 'touch "$TMPDIR/reached"; while [ ! -e "$TMPDIR/go" ]; do sleep 0.05; done'
+
+
+def develop(stack):
+    stack.run("develop", "one", "--source", stack.source("one"))
+    stack.build("one")
+
+
+def edit(stack, name, text):
+    write(stack.source("one") / name, text)
+    return stack.build("one")
+
+
+def made(stack):
+    return {path.name: path.read_text() for path in (stack.dist / "share").glob("*.made")}
+
+
+def test_a_header_that_cmake_reads_too(either):
+    cmake = 'file(STRINGS value.h line)\nfile(WRITE ${CMAKE_BINARY_DIR}/a.made "${line}")\n'
+    cmake += "install(FILES ${CMAKE_BINARY_DIR}/a.made TYPE DATA)"
+    either.add_program("one", cmake=cmake, files={"value.h": '#define VALUE "old"'}, head='#include "value.h"')
+    develop(either)
+    assert "CMake, a generator or the linker read value.h" in edit(either, "value.h", '#define VALUE "new"').err
+    assert either.tool("one") == "new" and made(either) == {"a.made": '#define VALUE "new"'}
+
+
+def test_what_cmake_has_cached_does_not_outlive_an_edit(either):
+    text = 'set(WORD "{}" CACHE STRING "")\ntarget_compile_definitions(one-tool PRIVATE VALUE="${{WORD}}")'
+    either.add_program("one", cmake="include(word.cmake)", files={"word.cmake": text.format("old")})
+    develop(either)
+    edit(either, "word.cmake", text.format("new"))
+    assert either.tool("one") == "new"
+
+
+@pytest.mark.parametrize("reading", ["cat", "env -i /bin/cat"])
+def test_a_generator_that_declares_neither_what_it_reads_nor_what_it_writes(either, reading):
+    files = {"generate.sh": f'touch out "$({reading} "$1/name").made"', "name": "old"}
+    either.add("one", GENERATED % "", files=files)
+    develop(either)
+    edit(either, "name", "new")
+    assert made(either) == {"new.made": ""}
+
+
+def test_a_compiled_generator_leaves_no_file_of_its_last_version(either):
+    files = {"generate.sh": 'touch out "$(./one-tool).made"', "value.h": '#define VALUE "old"'}
+    either.add_program("one", cmake=GENERATED % "one-tool", files=files, head='#include "value.h"')
+    develop(either)
+    edit(either, "value.h", '#define VALUE "new"')
+    assert made(either) == {"new.made": ""}
+
+
+def test_a_file_that_only_the_assembler_reads_costs_one_compile(either):
+    head = 'extern char data[];\n__asm__(".data\\ndata: .incbin \\"input\\"\\n.byte 0\\n.text");'
+    cmake = "target_include_directories(one-tool PRIVATE .)\ntarget_sources(one-tool PRIVATE other.c)"
+    either.add_program("one", "data", cmake, {"input": "old", "other.c": "int other;"}, head)
+    develop(either)
+    assert "one: configure" not in edit(either, "input", "new").err
+    assert either.tool("one") == "new" and "other.c" not in either.run("log", "one").out
+    assert "one: configure" not in edit(either, "data.txt", "read by nobody").err
+
+
+def test_a_developed_result_belongs_to_its_folder(either):
+    either.add("one")
+    develop(either)
+    assert either.build("one", "--jobs", "1").statuses == {"one": "cached"}
+    either.run("clean")
+    assert either.build("one").built == {"one"}
+    shutil.rmtree(either.root / "build")
+    either.run("develop", "one", "--source", either.source("one"))
+    assert either.build("one").built == {"one"}
+
+
+def stop_at_the_pause(stack, number):
+    tmp = stack.root / "build/work/one/tmp"
+    running = stack.start("build", "-j1")
+    wait_for((tmp / "reached").exists)
+    os.kill(running.pid, number)
+    running.wait()
+    (tmp / "reached").unlink()
+
+
+def finish(stack):
+    tmp = stack.root / "build/work/one/tmp"
+    running = stack.start("build", "-j1")
+    wait_for(lambda: (tmp / "reached").exists() or "dist/rocm" in running.read("err"))
+    if tmp.exists():
+        write(tmp / "go", "")
+    return running.wait().expect(0)
+
+
+@pytest.mark.parametrize(
+    ("job", "number"),
+    [
+        ("[ -e out ] || {{ printf first > out; {}; printf ,last >> out; }}; cp out a.made", signal.SIGINT),
+        ("printf first >> a.made; {}; printf ,last >> a.made; touch out", signal.SIGKILL),
+        ("mkdir lock || exit; printf first > a.made; {}; printf ,last >> a.made; touch out", signal.SIGINT),
+    ],
+    ids=["its output", "an undeclared file", "a folder"],
+)
+def test_a_stopped_job_leaves_nothing_and_finished_compiles_stay(either, job, number):
+    either.add_program("one", '""', GENERATED % "one-tool", {"generate.sh": job.format(PAUSE)})
+    stop_at_the_pause(either, number)
+    assert "one: configure" not in finish(either).err and "main.c.o" not in either.run("log", "one").out
+    assert made(either) == {"a.made": "first,last"}
+
+
+@pytest.mark.parametrize(
+    "maker",
+    ["file(WRITE ${CMAKE_BINARY_DIR}/a.made made)", "add_custom_command(OUTPUT a.made COMMAND printf made > a.made)"],
+)
+def test_a_stopped_job_that_changed_the_file_of_an_earlier_one(either, maker):
+    job = f"sleep 0.05; printf ,more >> a.made; {PAUSE}; touch out"
+    either.add("one", maker + GENERATED % "${CMAKE_BINARY_DIR}/a.made", files={"generate.sh": job})
+    stop_at_the_pause(either, signal.SIGINT)
+    finish(either)
+    assert made(either) == {"a.made": "made,more"}
+
+
+def test_a_finished_generator_is_not_run_again_for_its_undeclared_files(either):
+    cmake = """
+        add_custom_command(OUTPUT first COMMAND touch first b.made COMMENT "the long one")
+        add_custom_command(OUTPUT second COMMAND sleep 1 COMMAND touch second DEPENDS first)
+    """
+    either.add("one", cmake + GENERATED % "second", files={"generate.sh": f"{PAUSE}; touch out"})
+    stop_at_the_pause(either, signal.SIGINT)
+    finish(either)
+    assert made(either) == {"b.made": ""} and "the long one" not in either.run("log", "one").out
+
+
+def test_a_job_that_is_killed_and_retried_starts_clean(either):
+    job = 'printf x >> a.made; [ -e "$TMPDIR/once" ] || { touch "$TMPDIR/once"; kill -9 $$; }; touch out'
+    either.add("one", GENERATED % "", files={"generate.sh": job})
+    assert "retrying" in either.build().err and made(either) == {"a.made": "x"}
