@@ -166,7 +166,7 @@ class Compilation:
         self._usage.pieces = compiler_caches.pieces_used(self.room)
 
     def _run_ninja(self, lease: Lease) -> set[leftovers.Logged]:
-        """Returns what it made. A job that was killed, most likely for memory, is retried with half as many beside it."""
+        """Returns what it made. A killed job, most likely short of memory, is retried with half as many beside it."""
         workspace, retried = self.workspace, False
         redone: set[leftovers.Logged] = set()
         while True:
