@@ -92,6 +92,7 @@ def test_what_is_only_built_with_is_checked_too(stack):
 def test_a_result_is_pushed_once_its_smoke_program_has_passed(stack):
     write(stack.root / "toolchain/smoke/passes/run.sh", "true")
     stack.add("one", check={"smoke": "passes"})
+    assert stack.build("--remote-cache", stack.root / "remote", "--push", "--no-verify", code=1).reason == "push"
     stack.build("--remote-cache", stack.root / "remote", "--push")
     assert stack.another("other").build("--remote-cache", stack.root / "remote").built == set()
 

@@ -32,13 +32,20 @@ def a_module_of_a_script(tools):
     return f"python3 {write(tools / 'main.py', 'import words')}", write(tools / "words.py", "print(end='old-word')")
 
 
-def a_static_program(tools):
-    write(tools / "tool.c", 'int printf(const char *, ...); int main(void) { printf("old-word"); }')
-    subprocess.run(["gcc", "-static", "tool.c", "-o", "tool"], cwd=tools, check=True)
-    return tools / "tool", tools / "tool"
+def without_an_environment(tools):
+    return f"env -i /bin/cat {tools}/data", write(tools / "data", "old-word")
 
 
-@pytest.mark.parametrize("kind", [on_the_path, behind_a_wrapper, a_module_of_a_script, a_static_program])
+def a_database(tools):
+    reader = write(
+        tools / "main.py", f"import os; os.write(1, os.read(os.open('{tools}/db', os.O_RDWR | os.O_CREAT), 8))"
+    )
+    return f"python3 {reader}", write(tools / "db", "old-word")
+
+
+@pytest.mark.parametrize(
+    "kind", [on_the_path, behind_a_wrapper, a_module_of_a_script, without_an_environment, a_database]
+)
 def test_a_change_to_a_program_rebuilds_what_ran_it(stack, kind):
     command, file = kind(stack.root / "tools")
     stack.add("one", RUNS.format(command))
@@ -49,6 +56,38 @@ def test_a_change_to_a_program_rebuilds_what_ran_it(stack, kind):
     assert f"file {file} changed" in stack.run("why", "one").out
     assert stack.build().built == {"one"} and stack.text("one") == "new-word"
     assert f"file {file} changed" in stack.run("why", "one").out
+
+
+def test_what_a_static_program_reads_cannot_be_seen_so_its_step_always_runs(stack):
+    write(stack.root / "tool.c", "int main(void) {}")
+    subprocess.run(["gcc", "-static", "tool.c", "-o", "tool"], cwd=stack.root, check=True)
+    stack.add("one", RUNS.format(stack.root / "tool"))
+    stack.build()
+    assert f"what {stack.root}/tool reads unseen" in stack.build().json["components"]["one"]["reason"]
+
+
+def test_a_file_that_a_step_keeps_for_itself_is_no_input(stack):
+    stack.add("one", RUNS.format(script(stack.root / "tool", f"cd {stack.root}; echo > new; mv new state; cat state")))
+    stack.build()
+    assert stack.build().built == set()
+
+
+@pytest.mark.parametrize(
+    "looking",
+    [
+        "find_program(found new PATHS OUTSIDE)",
+        "file(GLOB found OUTSIDE/*)",
+        "if(EXISTS OUTSIDE/new)\nset(found new)\nendif()",
+    ],
+)
+def test_a_file_that_appears_where_a_step_looked(stack, looking):
+    write(stack.root / "outside/other", "")
+    stack.add("one", looking.replace("OUTSIDE", f"{stack.root}/outside") + RUNS.format("echo ${found}"))
+    stack.build()
+    assert stack.build().built == set()
+    script(stack.root / "outside/new", "")
+    stack.build()
+    assert "new" in stack.text("one")
 
 
 def test_a_link_that_moves_and_a_program_that_appears(stack):

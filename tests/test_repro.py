@@ -33,7 +33,7 @@ def test_each_differing_file_is_named_and_only_sound_results_are_cached(stack):
 
 
 def test_a_cached_result_that_differs_from_fresh_builds_is_reported(stack):
-    stack.add("impure", f'if(EXISTS "{stack.root}/outside")\ninstall(FILES data.txt DESTINATION share)\nendif()')
-    stack.build()
-    write(stack.root / "outside", "")
+    cmake = "file(WRITE x [$ENV{ROCKBUILD_COMPILE_CACHE}])\ninstall(FILES x TYPE DATA)"
+    stack.add("impure", cmake)
+    stack.build("--compiler-cache")
     assert stack.run("repro", "--json", code=1).json["differences"][0]["between"] == ["first", "cached"]

@@ -36,7 +36,7 @@ def test_a_header_that_cmake_reads_too(either):
     cmake += "install(FILES ${CMAKE_BINARY_DIR}/a.made TYPE DATA)"
     either.add_program("one", cmake=cmake, files={"value.h": '#define VALUE "old"'}, head='#include "value.h"')
     develop(either)
-    assert "CMake, a generator or the linker read value.h" in edit(either, "value.h", '#define VALUE "new"').err
+    assert "may depend on value.h" in edit(either, "value.h", '#define VALUE "new"').err
     assert either.tool("one") == "new" and made(either) == {"a.made": '#define VALUE "new"'}
 
 
@@ -57,12 +57,31 @@ def test_a_generator_that_declares_neither_what_it_reads_nor_what_it_writes(eith
     assert made(either) == {"new.made": ""}
 
 
-def test_a_compiled_generator_leaves_no_file_of_its_last_version(either):
-    files = {"generate.sh": 'touch out "$(./one-tool).made"', "value.h": '#define VALUE "old"'}
-    either.add_program("one", cmake=GENERATED % "one-tool", files=files, head='#include "value.h"')
+@pytest.mark.parametrize(
+    "cmake",
+    [
+        GENERATED % "one-tool",
+        (GENERATED % "").replace("COMMAND sh", "COMMAND one-tool COMMAND sh"),
+        GENERATED.partition("ALL DEPENDS out)")[2]
+        + "add_custom_command(TARGET one-tool POST_BUILD COMMAND sh ${CMAKE_SOURCE_DIR}/generate.sh)",
+    ],
+    ids=["declared", "undeclared", "after linking"],
+)
+def test_a_compiled_generator_runs_again_and_from_nothing(either, cmake):
+    files = {"generate.sh": 'touch out "$(./one-tool).made"; ./one-tool >> all.made', "value.h": '#define VALUE "old"'}
+    either.add_program("one", cmake=cmake, files=files, head='#include "value.h"')
     develop(either)
-    edit(either, "value.h", '#define VALUE "new"')
-    assert made(either) == {"new.made": ""}
+    assert "one: configure" not in edit(either, "value.h", '#define VALUE "new"').err
+    assert made(either) == {"new.made": "", "all.made": "new"}
+
+
+def test_a_file_that_cmake_only_measures(stack):
+    stack.add(
+        "one", "file(SIZE ${CMAKE_SOURCE_DIR}/data.txt size)\ninstall(FILES data.txt TYPE DATA RENAME ${size}.made)"
+    )
+    develop(stack)
+    edit(stack, "data.txt", "longer")
+    assert made(stack) == {"6.made": "longer"}
 
 
 def test_a_file_that_only_the_assembler_reads_costs_one_compile(either):
@@ -72,7 +91,7 @@ def test_a_file_that_only_the_assembler_reads_costs_one_compile(either):
     develop(either)
     assert "one: configure" not in edit(either, "input", "new").err
     assert either.tool("one") == "new" and "other.c" not in either.run("log", "one").out
-    assert "one: configure" not in edit(either, "data.txt", "read by nobody").err
+    assert "one: configure" not in edit(either, "data.txt", "two\n").err
 
 
 def test_a_developed_result_belongs_to_its_folder(either):

@@ -9,7 +9,8 @@ from rockbuild.model.data import TOOLCHAIN
 
 
 @pytest.mark.parametrize(
-    "form", ["//HOST/a.tar?token=s3cret", "//HOST/a.tar?a=b c&sig=s3cret", "//me:p@s3cret@HOST/a.tar"]
+    "form",
+    ["//HOST/a.tar?token=s3cret", "//HOST/a.tar?a=b c&sig=s3cret", "//me:p@s3cret@HOST/a.tar", "//HOST/a.tar;t=s3cret"],
 )
 def test_a_token_in_a_url_reaches_the_server_and_nothing_else(either, server, form):
     either.add("one")
@@ -21,9 +22,19 @@ def test_a_token_in_a_url_reaches_the_server_and_nothing_else(either, server, fo
     either.run("package", "--output", "out", "--compression", "gzip")
     either.run("nightly", "--output", "out/nights")
     either.run("fetch", "--bundle", "out/all.bundle")
-    assert "s3cret" not in said and ("s3cret" in server.requests[0][0]) == ("?" in form)
+    assert "s3cret" not in said and ("s3cret" in server.requests[0][0]) == ("=" in form)
     published = [path for folder in ("out", "build/dist", "build/logs") for path in (either.root / folder).rglob("*")]
     assert [path for path in published if path.is_file() and b"s3cret" in path.read_bytes()] == []
+
+
+def test_a_lock_keeps_the_query_that_chooses_an_archive(stack, server):
+    stack.add("one")
+    server.files["/a.tar?ref=v1&token=s3cret"] = server.files["/a.tar?ref=v1"] = data = tarball(stack.source("one"))
+    stack.pin("one", source={"url": f"{server.url}/a.tar?ref=v1&token=s3cret", "sha256": sha256(data)})
+    stack.build()
+    stack.run("package")
+    stack.another("other").build("--manifest", *stack.root.glob("build/packages/*.lock"))
+    assert server.requests[-1][0] == "/a.tar?ref=v1"
 
 
 def test_a_lock_cannot_switch_the_sandbox_off(stack):
@@ -55,6 +66,7 @@ def test_what_was_fetched_before_trust_is_no_longer_believed(either):
     either.run("clean", "one")
     assert either.build().built == {"local"}
     key = either.run("cache", "keygen", "key").out.strip()
+    assert either.run("package", "--json", "--trust", key, code=2).reason == "stale-tree"
     assert either.build("--trust", key).built == {"one"}
     assert either.build("--remote-cache", "").built == set()
 

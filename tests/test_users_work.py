@@ -10,12 +10,14 @@ FAILS = "add_custom_target(fail ALL false)"
 
 @pytest.mark.parametrize("then", ["build", "build --set one.X=1", "clean", "clean one"])
 def test_edits_in_a_failed_steps_folder_are_set_aside(either, then):
-    either.add("one", FAILS + '\nfile(WRITE ${CMAKE_SOURCE_DIR}/config.h "by the project")')
+    either.add("one", FAILS)
     either.build(code=1)
     work = either.root / "build/work/one"
-    mine = {"source/data.txt": "edited", "source/new/notes": "new", "build/try.sh": "mine"}
+    mine = {"source/data.txt": "edited", "source/new/notes": "new", "build/try.sh": "mine", "home/x": ""}
     for path, text in (mine | {"beside": "stays"}).items():
         write(work / path, text)
+    mine["source/moved/in/old"] = write(either.root / "moved/in/old", "old").read_text()
+    (either.root / "moved").rename(work / "source/moved")
     said = either.run(*then.split(), code=int(then.startswith("build"))).err
     assert either.set_aside() == {f"one/{path}": text for path, text in mine.items()} and "build/set-aside/" in said
     assert (work / "beside").read_text() == "stays"
@@ -73,9 +75,11 @@ def test_clean_keeps_links_to_other_disks(stack):
         write(stack.root / "build/notes", "")
         (stack.root / "build" / name).symlink_to(stack.root / name)
     stack.build(code=1)
+    for name in ("work", "logs"):
+        write(stack.root / name / "mine.log", "")
     stack.run("clean")
     for name in ("work", "logs"):
-        assert [path.name for path in (stack.root / "build" / name).iterdir()] == ["CACHEDIR.TAG"]
+        assert sorted(path.name for path in (stack.root / "build" / name).iterdir()) == ["CACHEDIR.TAG", "mine.log"]
 
 
 def test_package_and_report_replace_only_their_own_files(stack):

@@ -1,12 +1,14 @@
-/* Preloaded into a build's programs, to list the files that they read or run.
+/* Preloaded into a build's programs, to list the files that they use.
  *
- * Appends "READER\0PATH\0" to $ROCKBUILD_READS for each path outside the folders of $ROCKBUILD_READS_SKIP, which are
- * separated by colons. READER is $ROCKBUILD_READER, which the launcher sets to the output of its compile, or ">" for
- * a file that is written. PATH is "/" for a program that will not load this library, and so may read anything.
+ * Appends "READER\0" and "KIND PATH\0", without the space, to $ROCKBUILD_READS. READER is $ROCKBUILD_READER, which the
+ * launcher sets to the output of its compile, or else the program's name. KIND is r (read or run), w (written),
+ * ? (looked for), l (listed), or ! for a program that cannot load this library, and so may read anything.
+ * $ROCKBUILD_READS_SKIP and $ROCKBUILD_READS_SKIP_LOOKS hold the folders to leave out, separated by colons.
  */
 #define _GNU_SOURCE
 #undef _FORTIFY_SOURCE
 #undef _FILE_OFFSET_BITS
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -22,49 +24,56 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* Copies, since a program may clear its environment before it reads. */
-static char *list, *skipped;
+/* Copies of our variables as NAME=VALUE, since a program may clear its environment. */
+enum { LIST, SKIP, SKIP_LOOKS, PRELOAD, VARIABLES };
+static const char *const names[] = {"ROCKBUILD_READS", "ROCKBUILD_READS_SKIP", "ROCKBUILD_READS_SKIP_LOOKS", "LD_PRELOAD"};
+static char *ours[VARIABLES];
+static int is_ready;
 
-static int is_skipped(const char *path) {
-    for (const char *folder = skipped; *folder;) {
-        size_t length = strcspn(folder, ":");
-        if (!strncmp(path, folder, length) && (path[length] == '/' || !path[length])) return 1;
-        folder += length + (folder[length] == ':');
+static const char *value(int variable) { return strchr(ours[variable], '=') + 1; }
+
+static int is_in(const char *path, const char *folders) {
+    for (size_t length; *folders; folders += length + (folders[length] == ':')) {
+        length = strcspn(folders, ":");
+        if (!strncmp(path, folders, length) && (length == 1 || path[length] == '/' || !path[length])) return 1;
     }
     return 0;
 }
 
-static void note(const char *path, int written) {
-    if (!list || !path || path[0] != '/' || is_skipped(path)) return;
-    const char *reader = written ? ">" : getenv("ROCKBUILD_READER") ? getenv("ROCKBUILD_READER") : "";
-    struct iovec parts[] = {{(void *)reader, strlen(reader) + 1}, {(void *)path, strlen(path) + 1}};
-    long descriptor = syscall(SYS_openat, AT_FDCWD, list, O_WRONLY | O_APPEND | O_CLOEXEC);
-    syscall(SYS_writev, descriptor, parts, 2);
+static void note(char kind, const char *path) {
+    if (!is_ready || !path || path[0] != '/') return;
+    if (kind != '!' && (is_in(path, value(SKIP)) || (strchr("?l", kind) && is_in(path, value(SKIP_LOOKS))))) return;
+    int error = errno;
+    char *reader = getenv("ROCKBUILD_READER") ? getenv("ROCKBUILD_READER") : program_invocation_short_name;
+    struct iovec parts[] = {{reader, strlen(reader) + 1}, {&kind, 1}, {(void *)path, strlen(path) + 1}};
+    long descriptor = syscall(SYS_openat, AT_FDCWD, value(LIST), O_WRONLY | O_APPEND | O_CLOEXEC);
+    syscall(SYS_writev, descriptor, parts, 3);
     syscall(SYS_close, descriptor);
+    errno = error;
 }
 
 /* Both as it was named, since a link may be moved, and where that led. */
-static void note_open(const char *path, int descriptor, int written) {
-    if (!list || descriptor < 0) return;
+static void note_open(char kind, const char *path, int descriptor) {
+    if (!is_ready || descriptor < 0) return note('?', path);
     int error = errno;
     char link[32], real[PATH_MAX];
     snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
     ssize_t length = readlink(link, real, sizeof real - 1);
     real[length < 0 ? 0 : length] = 0;
-    note(real, written);
-    if (path && strcmp(path, real)) note(path, written);
+    note(kind, real);
+    if (path && strcmp(path, real)) note(kind, path);
     errno = error;
 }
 
-static void note_named(const char *path) {
-    int error = errno, descriptor = syscall(SYS_openat, AT_FDCWD, path, O_PATH | O_CLOEXEC);
-    note_open(path, descriptor, 0);
+static void note_named(char kind, int folder, const char *path) {
+    int error = errno, descriptor = syscall(SYS_openat, folder, path, O_PATH | O_CLOEXEC);
+    note_open(kind, path, descriptor);
     if (descriptor >= 0) syscall(SYS_close, descriptor);
     errno = error;
 }
 
 static int note_library(struct dl_phdr_info *library, size_t size, void *unused) {
-    if (library->dlpi_name[0] == '/' && strncmp(library->dlpi_name, "/proc/", 6)) note_named(library->dlpi_name);
+    if (library->dlpi_name[0] == '/' && !is_in(library->dlpi_name, "/proc")) note_named('r', AT_FDCWD, library->dlpi_name);
     return 0;
 }
 
@@ -72,26 +81,33 @@ static int note_library(struct dl_phdr_info *library, size_t size, void *unused)
 __attribute__((destructor)) static void note_libraries(void) { dl_iterate_phdr(note_library, NULL); }
 
 __attribute__((constructor)) static void start(void) {
-    if (!getenv("ROCKBUILD_READS") || !getenv("ROCKBUILD_READS_SKIP")) return;
-    skipped = strdup(getenv("ROCKBUILD_READS_SKIP"));
-    list = strdup(getenv("ROCKBUILD_READS"));
-    note_named((const char *)getauxval(AT_EXECFN));
-    note_named("/proc/self/exe");
+    for (int variable = 0; variable < VARIABLES; variable++) {
+        const char *text = getenv(names[variable]);
+        if (!text || asprintf(&ours[variable], "%s=%s", names[variable], text) < 0) return;
+    }
+    is_ready = 1;
+    note_named('r', AT_FDCWD, (const char *)getauxval(AT_EXECFN));
+    note_named('r', AT_FDCWD, "/proc/self/exe");
     note_libraries();
 }
 
-#define WRITING (O_WRONLY | O_CREAT | O_TRUNC)
+/* Opening */
+
 #define NEXT(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 
-#define OPEN(name, parameters, ...)                                                               \
-    int name parameters {                                                                         \
-        va_list rest;                                                                             \
-        va_start(rest, flags);                                                                    \
-        int mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, int) : 0;   \
-        va_end(rest);                                                                             \
-        int descriptor = NEXT(name)(__VA_ARGS__, flags, mode);                                    \
-        if (!(flags & (O_DIRECTORY | O_PATH))) note_open(path, descriptor, flags & WRITING);      \
-        return descriptor;                                                                        \
+static char kind_of(int flags) {
+    return flags & O_PATH ? '?' : flags & (O_WRONLY | O_TRUNC | O_EXCL) ? 'w' : flags & O_DIRECTORY ? 'l' : 'r';
+}
+
+#define OPEN(name, parameters, ...)                                                             \
+    int name parameters {                                                                       \
+        va_list rest;                                                                           \
+        va_start(rest, flags);                                                                  \
+        int mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, int) : 0; \
+        va_end(rest);                                                                           \
+        int descriptor = NEXT(name)(__VA_ARGS__, flags, mode);                                  \
+        note_open(kind_of(flags), path, descriptor);                                            \
+        return descriptor;                                                                      \
     }
 OPEN(open, (const char *path, int flags, ...), path)
 OPEN(open64, (const char *path, int flags, ...), path)
@@ -104,23 +120,51 @@ int __open64_2(const char *path, int flags) { return open64(path, flags); }
 int __openat_2(int folder, const char *path, int flags) { return openat(folder, path, flags); }
 int __openat64_2(int folder, const char *path, int flags) { return openat64(folder, path, flags); }
 
-#define STREAM(name, parameters, ...)                                   \
-    FILE *name parameters {                                             \
-        FILE *stream = NEXT(name)(__VA_ARGS__);                         \
-        if (stream) note_open(path, fileno(stream), mode[0] != 'r');    \
-        return stream;                                                  \
+#define STREAM(name, parameters, ...)                                              \
+    FILE *name parameters {                                                        \
+        FILE *stream = NEXT(name)(__VA_ARGS__);                                    \
+        note_open(mode[0] == 'r' ? 'r' : 'w', path, stream ? fileno(stream) : -1); \
+        return stream;                                                             \
     }
 STREAM(fopen, (const char *path, const char *mode), path, mode)
 STREAM(fopen64, (const char *path, const char *mode), path, mode)
 STREAM(freopen, (const char *path, const char *mode, FILE *old), path, mode, old)
 STREAM(freopen64, (const char *path, const char *mode, FILE *old), path, mode, old)
 
+DIR *opendir(const char *path) {
+    DIR *folder = NEXT(opendir)(path);
+    note_open('l', path, folder ? dirfd(folder) : -1);
+    return folder;
+}
+
+/* Looking and renaming. On x86-64 five words pass any of these calls' arguments on, whatever their types. */
+
+#define CALL(name, version, afterwards)                                           \
+    int wrapped_##name(long, long, long, long, long) __asm__(#name);              \
+    int wrapped_##name(long a, long b, long c, long d, long e) {                  \
+        static int (*next)(long, long, long, long, long);                         \
+        if (!next) next = dlsym(RTLD_NEXT, #name);                                \
+        if (!next) next = dlvsym(RTLD_NEXT, #name, version); /* only kept for old programs */ \
+        int result = next(a, b, c, d, e);                                         \
+        afterwards;                                                               \
+        return result;                                                            \
+    }
+#define LOOK(name, path) CALL(name, "GLIBC_2.2.5", note('?', (const char *)path))
+#define LOOK_AT(name, path) CALL(name, "GLIBC_2.4", note('?', (const char *)path))
+LOOK(access, a) LOOK(eaccess, a) LOOK(euidaccess, a) LOOK_AT(faccessat, b)
+LOOK(stat, a) LOOK(stat64, a) LOOK(lstat, a) LOOK(lstat64, a) LOOK_AT(fstatat, b) LOOK_AT(fstatat64, b) LOOK_AT(statx, b)
+LOOK(__xstat, b) LOOK(__xstat64, b) LOOK(__lxstat, b) LOOK(__lxstat64, b) LOOK_AT(__fxstatat, c) LOOK_AT(__fxstatat64, c)
+CALL(rename, "", if (!result) note_named('w', AT_FDCWD, (const char *)b))
+CALL(renameat, "", if (!result) note_named('w', c, (const char *)d))
+CALL(renameat2, "", if (!result) note_named('w', c, (const char *)d))
+
+/* Running */
+
 static int is_static(const char *path) {
-    int descriptor = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int descriptor = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), has_loader = 0;
     ElfW(Ehdr) file;
     ElfW(Phdr) segment;
     int is_elf = pread(descriptor, &file, sizeof file, 0) == sizeof file && !memcmp(file.e_ident, ELFMAG, SELFMAG);
-    int has_loader = 0;
     for (int index = 0; is_elf && index < file.e_phnum && !has_loader; index++)
         has_loader = pread(descriptor, &segment, sizeof segment, file.e_phoff + index * sizeof segment) > 0 &&
                      segment.p_type == PT_INTERP;
@@ -128,32 +172,49 @@ static int is_static(const char *path) {
     return is_elf && !has_loader;
 }
 
-/* The parent names a program, since it may not load this library itself. */
-static void note_program(const char *name, char *const environment[]) {
+static size_t count(char *const words[]) {
+    size_t number = 0;
+    while (words && words[number]) number++;
+    return number;
+}
+
+/* Notes the program, and fills `passed` with its environment and those of our variables that it lacks. */
+static char **prepare(const char *name, char *const given[], char *passed[]) {
     char found[PATH_MAX];
     for (const char *folder = getenv("PATH"); folder && *folder && !strchr(name, '/');) {
         int length = strcspn(folder, ":");
-        snprintf(found, sizeof found, "%.*s/%s", length, folder, name);
-        if (!access(found, X_OK)) name = found;
+        int fits = snprintf(found, sizeof found, "%.*s/%s", length, folder, name) < (int)sizeof found;
+        if (fits && !access(found, X_OK)) name = found;
         folder += length + (folder[length] == ':');
     }
-    note_named(name);
-    while (environment && *environment && strncmp(*environment, "ROCKBUILD_READS=", 16)) environment++;
-    if (!environment || !*environment || is_static(name)) note("/", 0);
+    size_t number = count(given);
+    int is_blind = is_ready && is_static(name);
+    for (size_t index = 0; index < number; index++) passed[index] = given[index];
+    for (int variable = 0; is_ready && variable < VARIABLES; variable++) {
+        size_t index = 0, length = strlen(names[variable]) + 1;
+        while (index < number && strncmp(passed[index], ours[variable], length)) index++;
+        if (index == number) passed[number++] = ours[variable];
+        is_blind |= !strstr(passed[index], value(variable));
+    }
+    passed[number] = NULL;
+    note_named('r', AT_FDCWD, name);
+    if (is_blind) note('!', name[0] == '/' ? name : "/");
+    return passed;
 }
 
-#define RUN(name, environment, parameters, ...) \
-    int name parameters {                       \
-        note_program(path, environment);        \
-        return NEXT(name)(__VA_ARGS__);         \
+#define RUN(name, parameters, ...)                                        \
+    int name parameters {                                                 \
+        char *passed[count(variables) + VARIABLES + 1];                   \
+        return NEXT(name)(__VA_ARGS__, prepare(path, variables, passed)); \
     }
 #define SPAWN(name)                                                                          \
-    RUN(name, variables,                                                                     \
+    RUN(name,                                                                                \
         (pid_t *child, const char *path, const posix_spawn_file_actions_t *actions,          \
          const posix_spawnattr_t *attributes, char *const words[], char *const variables[]), \
-        child, path, actions, attributes, words, variables)
-RUN(execv, environ, (const char *path, char *const words[]), path, words)
-RUN(execvp, environ, (const char *path, char *const words[]), path, words)
-RUN(execve, variables, (const char *path, char *const words[], char *const variables[]), path, words, variables)
+        child, path, actions, attributes, words)
+RUN(execve, (const char *path, char *const words[], char *const variables[]), path, words)
+RUN(execvpe, (const char *path, char *const words[], char *const variables[]), path, words)
 SPAWN(posix_spawn)
 SPAWN(posix_spawnp)
+int execv(const char *path, char *const words[]) { return execve(path, words, environ); }
+int execvp(const char *path, char *const words[]) { return execvpe(path, words, environ); }

@@ -81,10 +81,12 @@ class Compilation:
         configuration = digest_json([decisive, str(workspace.folder), context.store.trusted])
         state = workspace.state
         if state.configuration == configuration and inspect and workspace.recorded_source() == inputs.source:
+            workspace.rescue_scratch()
             return True
         if state.configuration == configuration and state.configured and state.resumable:
             reason = reuse.obstacle(context, workspace, inputs.source, inputs.mounted, developed=developed)
             if reason is None:
+                workspace.rescue_scratch()
                 workspace.start_work()
                 return True
             context.listener(Notice(f"{self._step.name} starts from an empty build folder: {reason}"))
@@ -157,25 +159,22 @@ class Compilation:
 
     def build(self, lease: Lease) -> None:
         self._enter("build")
-        started, began_ns = time.monotonic(), self.workspace.state.started_ns
-        redone = self._run_ninja(lease)
-        if self._usage.resumed and self._step.checkout and self._drop_stale_files(redone, began_ns):
-            self._run_ninja(lease)
+        started = time.monotonic()
+        self._run_ninja(lease)
         self._usage.serial_seconds -= time.monotonic() - started
         self._usage.cache = compiler_caches.cache_statistics(self.room)
         self._usage.pieces = compiler_caches.pieces_used(self.room)
 
-    def _run_ninja(self, lease: Lease) -> set[leftovers.Logged]:
-        """Returns what it made. A killed job, most likely short of memory, is retried with half as many beside it."""
+    def _run_ninja(self, lease: Lease) -> None:
+        """A job that was killed, most likely for memory, is tried again with half as many beside it."""
         workspace, retried = self.workspace, False
-        redone: set[leftovers.Logged] = set()
         while True:
             with self._context.pool.in_parallel(lease):
                 width, began = lease.slots, time.time()
                 command = cmake.build_command(lease.width if lease.fixed else None)
                 result, diagnosis = self._run(command, lease, NINJA_STATUS="[%f/%t] (%s) ")
                 width = max(width, lease.slots)
-            redone |= (made := workspace.redone())
+            made = workspace.redone()
             self._usage.jobs += [
                 (j.output, began + j.start / 1000, began + j.end / 1000) for j in leftovers.jobs_of(made)
             ]
@@ -184,23 +183,12 @@ class Compilation:
                 raise self._failure("build", diagnosis)
             workspace.start_work()
             if result.code == 0:
-                return redone
+                return
             lease.width, retried = max(1, min(width, lease.width) // 2), True
             message = f"a job of {self._step.name} was killed, most likely for lack of memory"
             self._context.listener(Notice(f"{message}; retrying with at most {lease.width} at a time", warning=True))
             if self._step.build.jobs_variable:
                 self.configure(lease, self._links)
-
-    def _drop_stale_files(self, redone: set[leftovers.Logged], since_ns: int) -> bool:
-        """Those that an earlier version of a generator may have left. Returns whether there were any."""
-        folder = reuse.build_folder(self._context, self.workspace)
-        if not folder.may_hold_stale_files(redone, since_ns):
-            return False
-        if not folder.keep_only_objects((), self.workspace.state.started_ns):
-            self.workspace.state.resumable = False
-            raise RockbuildError("build", f"{self._step.name} needs an empty build folder", hint="build again")
-        self.workspace.start_work()
-        return True
 
     def leave(self) -> None:
         self.workspace.leave()
@@ -283,11 +271,11 @@ class Compilation:
 
         sharing = {"ROCKBUILD_JOBS": str(lease.width if lease.fixed else 1), "MAKEFLAGS": lease.makeflags}
         self._log.write(os.fsencode(f"$ {shlex.join(command)}\n"))
-        with self.workspace.reads.noted(self._context, self.room, of_source=self._step.checkout is not None) as noting:
+        with self.workspace.reads.noted(self._context, self.room, developed=self._step.checkout is not None) as noting:
             result = self._context.supervisor.run(
                 self.room.command(command, folder="build"),
                 cwd=self.workspace.build,
-                env=noting | self.room.environment | sharing | environment,
+                env=self.room.environment | noting | sharing | environment,
                 on_line=on_line,
                 pass_fds=lease.pipe,
                 owner=self._step.name,

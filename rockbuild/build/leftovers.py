@@ -104,13 +104,3 @@ class BuildFolder:
             if not is_whole and path not in self.configured:
                 remove_tree(self.path / path)
         return True
-
-    def may_hold_stale_files(self, redone: Collection[Logged], since_ns: int) -> bool:
-        """Whether a generator has run again, and a file that no rule declares is still from before."""
-        return any(
-            self.rules.get(each.output) == _CUSTOM and (self.path / each.output).exists() for each in redone
-        ) and any(
-            status.st_ctime_ns < since_ns and not _BESIDE_OBJECTS.search(path)
-            for path, status in self._contents().items()
-            if path not in self.rules and path not in self.configured
-        )

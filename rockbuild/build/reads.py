@@ -5,22 +5,32 @@ Without a sandbox any file of the host may be an input. Under `develop`, an edit
 
 import contextlib
 import os
+import re
 import shutil
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from rockbuild.build import host
 from rockbuild.build.context import Context
 from rockbuild.build.room import Room
 from rockbuild.model.data import TOOLCHAIN
 from rockbuild.model.digests import digest_file
 from rockbuild.model.errors import RockbuildError
+from rockbuild.store.host_files import LISTED, LOOKED_FOR
 from rockbuild.store.tree import Entry
 
-ALWAYS_REDONE = "again"  # the reader in a phase that every run repeats
+ALWAYS_REDONE = "(again)"  # the reader in a phase that every run repeats
 _SOURCE = TOOLCHAIN / "reads.c"
-_WRITER = b">"
-_ANY_FILE = "/"
+_LINKER = re.compile(r"(.*-)?(ld(\.\w+)?|lld|mold|ar|ranlib|collect2|lto1|lto-wrapper)")
+_SUFFIXES = {"r": "", "!": "", "l": LISTED, "?": LOOKED_FOR}
+
+
+class Use(NamedTuple):
+    reader: str  # the output of a compile, or the name of another program
+    kind: str  # as reads.c has them
+    path: str
 
 
 @dataclass(frozen=True)
@@ -29,21 +39,20 @@ class Reads:
 
     folder: Path
 
-    def _records(self) -> list[tuple[bytes, bytes]]:
+    def uses(self) -> list[Use]:
         words = (self.folder / "list").read_bytes().split(b"\0") if (self.folder / "list").exists() else []
-        return list(zip(words[::2], words[1::2], strict=False))
+        pairs = (map(os.fsdecode, pair) for pair in set(zip(words[::2], words[1::2], strict=False)))
+        return [Use(reader, rest[:1], rest[1:]) for reader, rest in pairs]
 
-    def readers_of(self, paths: Collection[str]) -> set[str]:
-        """The outputs of the compiles that read any of them, and "" if something else did."""
-        wanted = set(map(os.fsencode, [*paths, _ANY_FILE]))
-        return {os.fsdecode(reader) for reader, path in self._records() if path in wanted} - {ALWAYS_REDONE}
-
-    def host_files(self) -> list[str]:
-        """What the build read outside its work folder, and did not write itself."""
-        records = self._records()
-        paths = {path for _, path in records} - {path for reader, path in records if reader == _WRITER}
-        inside = os.path.realpath(self.folder.parent) + "/"
-        return sorted(path for path in map(os.fsdecode, paths) if not os.path.realpath(path).startswith(inside))
+    def host_subjects(self, uses: Collection[Use]) -> set[str]:
+        """What was used outside the work folder, and was not written by the build itself."""
+        written = {use.path for use in uses if use.kind == "w"}
+        ours = Path(os.path.realpath(self.folder.parent))
+        places = {path: Path(os.path.realpath(path)) for path in {use.path for use in uses} - written}
+        outside = {
+            path for path, real in places.items() if not (real.is_relative_to(ours) or ours.is_relative_to(real))
+        }
+        return {use.path + _SUFFIXES[use.kind] for use in uses if use.path in outside}
 
     def install_library(self, context: Context, room: Room) -> None:
         library, subject = room.folders["tools"] / "reads.so", [digest_file(_SOURCE), context.system_digest(())]
@@ -57,27 +66,34 @@ class Reads:
         context.store.place(Entry(**fields), str(library))
 
     @contextlib.contextmanager
-    def noted(self, context: Context, room: Room, *, of_source: bool) -> Iterator[dict[str, str]]:
+    def noted(self, context: Context, room: Room, *, developed: bool) -> Iterator[dict[str, str]]:
         """The variables with which a command adds to the list, if the room has one."""
         if "reads" not in room.folders:
             yield {}
             return
-        ours = [room.path(name) for name in room.folders if name != "source" or not of_source]
+        ours = [room.path(name) for name in room.folders if not (developed and name in ("source", "build"))]
         if room.sandboxed:
-            skipped = [*ours, *map("/{}".format, ("bin", "etc", "lib", "lib64", "usr"))]
-        else:  # cmake and ninja are in the key by their versions
+            skipped, unlooked = [*ours, "/bin", "/etc", "/lib", "/lib64", "/usr"], ["/"]
+        else:  # cmake, ninja and the names of the system's headers are in the key
             cmake = context.tools.cmake
-            ours += map(str, (cmake, context.tools.ninja, *cmake.parent.parent.glob("share/cmake-*")))
+            ours += map(str, (cmake if context.settings.host_cmake else cmake.parent.parent, context.tools.ninja))
             skipped = [*ours, *map(os.path.realpath, ours)]
+            unlooked = [str(self.folder.parent), *host.include_folders(), "/usr/lib/gcc"]
+        others = room.environment.get("LD_PRELOAD", "")
         with open(room.folders["tools"] / "reads.so", "rb") as library:
             # The loader splits the variable at spaces, which the host's path may have.
             on_host = f"/proc/{os.getpid()}/fd/{library.fileno()}"
             yield {
-                "LD_PRELOAD": f"{room.path('tools')}/reads.so" if room.sandboxed else on_host,
-                "ASAN_OPTIONS": "verify_asan_link_order=0",
+                "LD_PRELOAD": f"{room.path('tools') + '/reads.so' if room.sandboxed else on_host} {others}".strip(),
+                "ASAN_OPTIONS": f"verify_asan_link_order=0:{room.environment.get('ASAN_OPTIONS', '')}",
                 "ROCKBUILD_READS": f"{room.path('reads')}/list",
                 "ROCKBUILD_READS_SKIP": ":".join(dict.fromkeys([*skipped, "/dev", "/proc", "/sys"])),
+                "ROCKBUILD_READS_SKIP_LOOKS": ":".join(unlooked),
             }
+
+
+def is_linker(reader: str) -> bool:
+    return _LINKER.fullmatch(reader) is not None
 
 
 def _compiled(context: Context, room: Room) -> Path:

@@ -1,9 +1,11 @@
 """Deciding whether a work folder can go on, and making it as if nothing but finished, current jobs had run in it."""
 
 import os
+import shlex
 
 from rockbuild.build import leftovers
 from rockbuild.build.context import Context
+from rockbuild.build.reads import ALWAYS_REDONE, is_linker
 from rockbuild.build.room import fixed_path
 from rockbuild.build.workspace import Workspace
 from rockbuild.store import folders
@@ -23,14 +25,11 @@ def drop_unfinished(context: Context, workspace: Workspace) -> bool:
 
 def obstacle(context: Context, workspace: Workspace, source: Tree, mounted: Tree, *, developed: bool) -> str | None:
     """Why a folder that was made for this configuration cannot go on. Without a reason, it is ready."""
-    state, before = workspace.state, workspace.recorded_source()
+    before = workspace.recorded_source()
     if before is None or not workspace.source.is_dir() or not (workspace.build / "build.ninja").exists():
         return "its work folder is incomplete"
-    host_files = {} if context.sandboxed else workspace.host_files()
-    if changed := [
-        path for path, digest in host_files.items() if not digest == state.host_files.get(path, digest) != ""
-    ]:
-        return f"{changed[0]} has changed"
+    if changed := [] if context.sandboxed else workspace.changed_host_files():
+        return f"{min(changed)} has changed, or may have"
     if (
         workspace.was_touched()
         or not folders.matches(context.store, mounted, workspace.prefix, by_content=not developed)
@@ -54,10 +53,29 @@ def _take_edits(context: Context, workspace: Workspace, before: Tree, after: Tre
         fixed_path(name) if context.sandboxed else os.path.realpath(workspace.folder / name)
         for name in ("source", "build")
     )
-    readers = [each.removeprefix(build + "/") for each in workspace.reads.readers_of([f"{source}/{p}" for p in edited])]
-    if not all(map(build_folder(context, workspace).is_object, readers)):
-        return f"CMake, a generator or the linker read {edited[0] if len(edited) == 1 else 'an edited file'}"
+    uses = [use for use in workspace.reads.uses() if use.kind in "r!" and use.reader != ALWAYS_REDONE]
+    paths = {f"{source}/{path}" for path in edited}
+    readers = {use.reader.removeprefix(build + "/") for use in uses if use.kind == "!" or use.path in paths}
+    folder, read = build_folder(context, workspace), {use.path for use in uses}
+    resized = [path for path in edited if f"{source}/{path}" not in read and before[path].size != after[path].size]
+    if resized or not all(map(folder.is_object, readers)):
+        return f"CMake, a generator or the linker may depend on {edited[0] if len(edited) == 1 else 'an edited file'}"
+
+    # A generator that runs or reads what is compiled anew may not be run again, or may build on its old files.
+    by_others = (use for use in uses if not use.reader.startswith("/") and not is_linker(use.reader))
+    consumed = sorted({use.path.removeprefix(build + "/") for use in by_others} & folder.rules.keys())
+    if readers & _inputs_of(context, workspace, consumed) and not folder.keep_only_objects((), workspace.now()):
+        return "a generator changed what configuring had made"
     for output in readers:  # its depfile need not name all that it read
         (workspace.build / output).unlink(missing_ok=True)
     workspace.update_source(before, after)
     return None
+
+
+def _inputs_of(context: Context, workspace: Workspace, outputs: list[str]) -> set[str]:
+    """With the outputs themselves."""
+    if not outputs:
+        return set()
+    command = [str(context.tools.ninja), "-t", "inputs", "--", *outputs]
+    listing = context.supervisor.run(command, cwd=workspace.build, env={})
+    return {*outputs, *(build_folder(context, workspace).rules if listing.code else shlex.split(listing.output))}

@@ -88,7 +88,7 @@ def _compile(
         installed = compilation.install(lease)
         state.resumable = False  # if it fails its checks, its jobs' outputs are what is wrong
         result = _finish(context, inputs, installed, usage, lease)
-        state.resumable = True
+        state.resumable = state.succeeded = True
     finally:
         compilation.leave()
     result = _record(context, inputs.step, replace(result, host_files=state.host_files, believed=state.believed), usage)

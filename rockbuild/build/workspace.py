@@ -8,10 +8,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from rockbuild.build.leftovers import Logged, jobs_of, logged_outputs, quiet_until
-from rockbuild.build.reads import Reads
-from rockbuild.model.digests import digest_file
+from rockbuild.build.reads import ALWAYS_REDONE, Reads
+from rockbuild.model.digests import digest_file, is_digest
 from rockbuild.store import folders
 from rockbuild.store.files import read_json, remove_tree, walk, write_atomically, write_json
+from rockbuild.store.host_files import UNKNOWN
 from rockbuild.store.shelf import Shelf
 from rockbuild.store.store import Store
 from rockbuild.store.tree import Entry, Tree, decode, encode
@@ -19,6 +20,7 @@ from rockbuild.store.tree import Entry, Tree, decode, encode
 WORKSPACE_FORMAT = 2
 _STATE, _LISTING, _CONFIGURED, _EARLIER_LOG = "state.json", "source.json", "configured.json", "earlier.ninja_log"
 _STARTED = "started"
+_MADE_BY_TOOLS = re.compile(r"CMakeFiles/|\.ninja_|\.bash_history")
 _CLOCK_TICK_NS = 25_000_000
 # The listing goes first, so that half a source is not taken for an edited one. clangd makes .cache.
 _CONTENTS = (
@@ -34,6 +36,7 @@ class _State:
     format: int = WORKSPACE_FORMAT
     configuration: str = ""  # what the folder was made for
     resumable: bool = True
+    succeeded: bool = False
     believed: list[str] = field(default_factory=list)  # as in a result
     configured: str = ""  # the digest of the configure command that succeeded
     created_ns: int = 0
@@ -107,6 +110,7 @@ class Workspace:
         write_atomically(self.folder / _EARLIER_LOG, log.read_bytes() if log.exists() else b"")
         (self.folder / _STARTED).write_text("")
         self.state.started_ns, self.state.left_ns = self.now(), 0
+        self.state.succeeded = False
         self.save()
 
     def earlier_log(self) -> set[Logged]:
@@ -140,32 +144,56 @@ class Workspace:
         return any(
             status.st_ctime_ns >= since
             for folder, since in watched.items()
-            for _, status in [("", folder.stat()), *walk(str(folder))]
+            for _, status in ([("", folder.stat()), *walk(str(folder))] if folder.is_dir() else ())
         )
 
     def host_files(self) -> dict[str, str]:
-        """The digest of each file of the host that the build read. One that has changed meanwhile has none."""
-        digests = self._store.host_digests(self.reads.host_files())
+        """The state of all that the build used of the host."""
+        uses = self.reads.uses()
+        states = self._store.host_states(self.reads.host_subjects(uses))
+        for path in (use.path for use in uses if use.kind == "r" and is_digest(states.get(use.path))):
+            if os.stat(path).st_ctime_ns >= self.state.created_ns:  # it may have been read before that change
+                states[path] = UNKNOWN
+        return states | {f"what {use.path} reads unseen": UNKNOWN for use in uses if use.kind == "!"}
+
+    def changed_host_files(self) -> set[str]:
+        """Since we left. What a script has only looked for does not count, or none could wait for a file."""
+        uses = [use for use in self.reads.uses() if use.reader != ALWAYS_REDONE]
+        decisive = self.reads.host_subjects(
+            [use for use in uses if use.kind in "rw" or use.reader.startswith("/") or use.reader == "cmake"]
+        )
+        now = {subject: state for subject, state in self.host_files().items() if subject in decisive}
         return {
-            path: digest if os.stat(path).st_ctime_ns < self.state.created_ns else ""
-            for path, digest in digests.items()
+            subject for subject, state in now.items() if not state or state != self.state.host_files.get(subject, state)
         }
+
+    def _changed_since_we_left(self, *names: str) -> list[str]:
+        """A hard link's change time also moves when another is made, so dependencies go by their modification time."""
+        return [
+            f"{name}/{path}"
+            for name in (names if self.state.left_ns else ())
+            for path, status in _files(self.folder / name)
+            if (status.st_mtime_ns if name == "rocm" else status.st_ctime_ns) >= self.state.left_ns
+            and not _MADE_BY_TOOLS.search(path)
+        ]
+
+    def rescue_scratch(self) -> None:
+        """Each run empties these."""
+        self._shelf.take(self.folder, self._changed_since_we_left("install", "home"))
 
     def _users_files(self) -> list[str]:
         if not (self.folder / _STATE).exists():
             return [name for name in _CONTENTS if os.path.lexists(self.folder / name)]
-        left, listing = self.state.left_ns, self.recorded_source()
-        found = [
-            f"source/{path}"
+        found, listing = self._changed_since_we_left("build", "install", "home", "rocm"), self.recorded_source()
+        # Some projects write into their source. Only after a success is that told from someone's edits.
+        if listing is None or (self.state.succeeded and not self.was_touched()):
+            return found
+        suspects = (
+            path
             for path, status in _files(self.source)
-            if listing is not None and status.st_ctime_ns >= left and not _holds(self.source / path, listing.get(path))
-        ]
-        if left:
-            made = {each.output for each in logged_outputs(self.build / ".ninja_log")}
-            changed = (path for path, status in _files(self.build) if status.st_ctime_ns >= left and path not in made)
-            found += [f"build/{path}" for path in changed if "CMakeFiles/" not in path and ".ninja_" not in path]
-            found += [f"rocm/{path}" for path, status in _files(self.prefix) if status.st_mtime_ns >= left]
-        return found
+            if path not in listing or status.st_ctime_ns >= self.state.created_ns
+        )
+        return found + [f"source/{path}" for path in suspects if not _holds(self.source / path, listing.get(path))]
 
     def _clear(self) -> None:
         """Whatever else someone has put beside our folders stays where it is."""

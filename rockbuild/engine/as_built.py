@@ -24,7 +24,7 @@ _UNDOING = {flag: setting for setting, flag in UNDOING.items()} | {"no_against":
 def variant_of(project: Project) -> dict[str, Any]:
     """The settings that decide a tree, as they read back from JSON."""
     settings = project.settings
-    plain = (*_OF_THE_FILES, "host", "host_cmake", "host_flags", "profile")
+    plain = (*_OF_THE_FILES, "host", "host_cmake", "host_path", "host_flags", "profile")
     return {name: getattr(settings, name) for name in plain} | {
         "targets": list(project.targets),
         "from_source": sorted(set(settings.from_source)),
@@ -49,6 +49,7 @@ def require_as_chosen(project: Project) -> None:
     settings = project.settings
     given = _given(settings.origin.given if settings.origin else ())
     names = {*_OF_THE_FILES, "host", "host_cmake", "profile", *given.intersection(_IF_GIVEN)}
+    names |= {"host_path"} if settings.host else set()
     _require(project, names | ({"host_flags"} if "env_flags" in given else set()), whole_profile="profile" in given)
 
 

@@ -124,7 +124,12 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
         closing = _what_full_adds(planned) if outcome.ok else []
         for notice in closing:
             listener(notice)
-        if outcome.ok and record.verified and watched.can_be_watched(context) and not settings.push:
+        if (
+            outcome.ok
+            and record.verified
+            and watched.can_be_watched(context, progress.results.values())
+            and not settings.push
+        ):
             involved = project.graph.to_build({*planned.steps, *record.components} & project.release.components.keys())
             unchanged.leave_stamp(
                 project.chosen,

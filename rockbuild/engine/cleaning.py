@@ -1,6 +1,8 @@
 """Removing what rockbuild made, and nothing else."""
 
 import contextlib
+import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -29,8 +31,9 @@ def clean_folder(settings: Settings, listener: Listener, *, forget: bool) -> lis
         removed = [path for path in (settings.dist, settings.work_dir, settings.log_dir, *forgotten) if path.exists()]
         theirs = users_files(settings.dist, TreeRecord.load(settings))
         Shelf(settings.build_dir, listener).clear(settings.dist, theirs)
+        logs = _our_logs(settings)
         _remove_work(settings, list(settings.work_dir.iterdir()), listener)
-        for path in [*settings.log_dir.glob("*.log"), *forgotten]:
+        for path in [*logs, *forgotten]:
             path.unlink(missing_ok=True)
         (settings.work_dir / OWNER_MARK).touch()  # which ends the results that `develop` made in it
         for folder in (settings.work_dir, settings.log_dir):
@@ -62,6 +65,14 @@ def clean_components(settings: Settings, names: Sequence[str], listener: Listene
         for path in results:
             path.unlink(missing_ok=True)
     return removed
+
+
+def _our_logs(settings: Settings) -> list[Path]:
+    names = {path.stem for path in settings.state_dir.glob("components/*.json")} | set(os.listdir(settings.work_dir))
+    with contextlib.suppress(UsageError):  # a broken manifest stops no cleaning
+        names |= load_release(settings.manifest).components.keys()
+    logs = settings.log_dir.glob("*.log")
+    return [log for log in logs if re.sub(r"\.(shell|test)$", "", log.stem) in names or log.stem.startswith("smoke-")]
 
 
 def _remove_work(settings: Settings, folders: Sequence[Path], listener: Listener) -> None:

@@ -14,6 +14,7 @@ from rockbuild.dist.ownership import entry_at, is_theirs, tree_written_to
 from rockbuild.dist.stack import STACK_PATH, public_pins, read_stack
 from rockbuild.dist.verify import verify_tree
 from rockbuild.engine.as_built import require_as_chosen
+from rockbuild.engine.forecast import last_results
 from rockbuild.engine.locks import lock_text, saved_lock_path
 from rockbuild.engine.session import holding_build_folder, opened
 from rockbuild.model.digests import digest_bytes, digest_file
@@ -96,6 +97,13 @@ def shippable(context: Context, choices: Choices) -> Product:
     if faults and not choices.allow_develop:
         hint = "return to the pins (`develop --stop`, --no-against) and build, or pass --allow-develop"
         raise RockbuildError("developed", "the tree does not come from its pins alone", hint=hint, details=faults)
+
+    results = {
+        name: last_results(settings, name)[0] for name, each in stack["components"].items() if not each["borrowed"]
+    }
+    if doubted := [name for name, result in results.items() if result and not context.store.believes(result.believed)]:
+        message = f"no key of --trust vouches for {', '.join(doubted)}"
+        raise UsageError("stale-tree", message, hint="run `rockbuild build` with these keys first")
 
     record = TreeRecord.load(settings)
     if record.unfinished:

@@ -75,7 +75,7 @@ class Pusher:
         if settings.push and stays_here(self._context, step):
             self._kept.append(step.name)
         elif settings.push:
-            if step.recipe.check.smoke and settings.verify:
+            if step.recipe.check.smoke:
                 self._unchecked[step.name] = result
             self._pushes[step.name] = self._pool.submit(self._push, step, result, pieces)
 
@@ -111,7 +111,7 @@ class Pusher:
                 return [RockbuildError("push", message, hint="build from the pins, or drop --push")]
             context.listener(Notice(message))
         if failed:
-            hint = "the results are in the local cache, and the same command pushes them"
+            hint = "a result needs its smoke programs passed, so no --no-verify, and a cache that can be written"
             details = filter(None, [shared.fault])
             return [RockbuildError("push", f"not pushed: {', '.join(failed)}", hint=hint, details=details)]
         context.listener(Notice(f"the remote cache has all {len(self._pushes)} results"))

@@ -67,7 +67,7 @@ def _status_above(path: str) -> os.stat_result:
 def _status(path: str) -> os.stat_result | None:
     try:
         return os.stat(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except OSError:
         return None
 
 

@@ -52,8 +52,8 @@ def update_tree(
             outcome.errors += verdict.errors()
             for problem in reversed(verdict.problems):
                 if problem.component in outcome.components:
-                    # What was built just now is no result until it has passed.
-                    if problem.component in progress.usages.keys() & progress.results.keys():
+                    # It is no result until it has passed once.
+                    if problem.component in progress.results and (problem.component in differing or not was_verified):
                         context.store.withdraw(progress.results[problem.component].key)
                     failed = replace(outcome.components[problem.component], status="failed", reason=problem.message)
                     outcome.components[problem.component] = failed

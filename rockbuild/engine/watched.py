@@ -13,12 +13,15 @@ from rockbuild.model import proofs
 from rockbuild.model.data import DATA, PACKAGE
 from rockbuild.model.lock import LOCK_NAME
 from rockbuild.model.settings import is_manifest_path
+from rockbuild.store.host_files import LISTED, UNKNOWN, path_of
 from rockbuild.store.store import Result
 
 
-def can_be_watched(context: Context) -> bool:
-    """Not if the answer depends on the machine's GPUs, on a missing sandbox, or on the host's cmake."""
+def can_be_watched(context: Context, results: Iterable[Result]) -> bool:
+    """Not if the answer depends on the machine's GPUs, on a missing sandbox, or on what cannot be seen."""
     settings = context.settings
+    if any(UNKNOWN in result.host_files.values() for result in results):
+        return False
     as_asked = context.sandboxed != settings.host
     return as_asked and not settings.host_cmake and "native" not in (settings.targets or "").casefold()
 
@@ -35,7 +38,9 @@ def inputs_of(context: Context, names: Iterable[str], results: Iterable[Result])
     files += [str(file.path) for file in release.files] + [sysconfig.get_path("purelib")]
     files += [str(proofs.record_path(file.path)) for file in release.files]
     files += [f"{file.path.parent}/{file.data['extends']}.toml" for file in release.files if "extends" in file.data]
-    files += sorted({path for result in results for path in result.host_files})
+    # A folder's status moves with its entries, which matter only if it was listed.
+    used = {subject for result in results for subject in result.host_files}
+    files += sorted(path_of(each) for each in used if each.endswith(LISTED) or not os.path.isdir(path_of(each)))
     files += [str(settings.sign_key)] if settings.sign_key else []
     files += [os.path.abspath(settings.manifest)] if is_manifest_path(settings.manifest) else []
 

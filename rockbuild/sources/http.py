@@ -17,6 +17,10 @@ MAX_DOWNLOAD = 256 * GIB
 _ATTEMPTS = 4  # in a row without progress
 _TIMEOUT_SECONDS = 60
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
+# What forges use to choose an archive.
+_HARMLESS_PARAMETER = re.compile(
+    r"(at|download|file|filename|format|inline|path|raw|ref|ref_type|sha|tag|version)(=[^;]*)?"
+)
 
 OnProgress = Callable[[int, int | None], None]
 
@@ -29,16 +33,19 @@ def is_local(url: str) -> bool:
     return url.startswith("file:")
 
 
-def without_credentials(text: str) -> str:
-    """Its URLs without a name and password, and without a query or fragment, since any word of those may be a token."""
-    return re.sub(r"(?<=://)(?:[^/\s]*@)?([^\s?#]*)(?:[?#][^\s'\"]*)?", r"\1", text)
-
-
 def public_url(url: str) -> str:
-    """Fit to publish. Over SSH the name is needed, and is no secret."""
-    name = re.match(r"ssh://([^/:@]+)(:[^/]*)?@", url)
-    plain = url if is_local(url) else without_credentials(re.sub(r"(?s)(://[^?#]*)[?#].*", r"\1", url))
-    return plain.replace("://", f"://{name[1]}@", 1) if name else plain
+    """Without a password, and without any parameter that may be a token. Over SSH the name is needed, and no secret."""
+    parts = re.fullmatch(r"(?s)(\w+://)(?:([^/?#:]*)[^/?#]*@)?([^?#]*)\??([^#]*).*", url)
+    if parts is None or is_local(url):
+        return url
+    scheme, name, place, query = parts.groups()
+    kept = "&".join(word for word in query.split("&") if _HARMLESS_PARAMETER.fullmatch(word))
+    login = f"{name}@" if name and scheme == "ssh://" else ""
+    return scheme + login + re.sub(r";[^/]*=[^/]*", "", place) + (kept and f"?{kept}")
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"\w+://[^\s'\"]+", lambda match: public_url(match[0]), text)
 
 
 def download(url: str, partial: Path, supervisor: Supervisor, on_progress: OnProgress) -> None:

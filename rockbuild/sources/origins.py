@@ -6,6 +6,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from rockbuild.model.lock import LockedPackage
 from rockbuild.model.schema import Source
+from rockbuild.sources.http import public_url
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class RemoteFile:
 
     @property
     def name(self) -> str:
-        return posixpath.basename(self.debian.path if self.debian else unquote(urlsplit(self.urls[0]).path))
+        return posixpath.basename(self.debian.path if self.debian else unquote(urlsplit(public_url(self.urls[0])).path))
 
     def mirror_urls(self, mirror: str) -> list[str]:
         """A mirror has Debian's layout, or holds files flat under their checksum or their name."""

@@ -19,7 +19,7 @@ from rockbuild.model.digests import digest_bytes, digest_file, digest_json, is_d
 from rockbuild.model.errors import RockbuildError
 from rockbuild.store import tree as trees
 from rockbuild.store.files import claim_folder, copy_file, read_json, remove_tree, try_link, write_json
-from rockbuild.store.host_files import host_digests
+from rockbuild.store.host_files import host_states
 from rockbuild.store.tree import Entry, Tree
 
 STORE_FORMAT = 1
@@ -74,11 +74,11 @@ class Store:
     def believes(self, vouchers: list[str]) -> bool:
         return not self.trusted or set(vouchers) <= set(self.trusted)
 
-    def host_digests(self, paths: Iterable[str]) -> dict[str, str]:
-        return host_digests(paths, self.root / "host-files.json")
+    def host_states(self, subjects: Iterable[str]) -> dict[str, str]:
+        return host_states(subjects, self.root / "host-files.json")
 
     def changed_host_files(self, result: Result) -> list[str]:
-        now = self.host_digests(result.host_files) if result.host_files else {}
+        now = self.host_states(result.host_files) if result.host_files else {}
         return [path for path, digest in result.host_files.items() if now.get(path) != digest]
 
     def open_for_writing(self) -> None:

@@ -35,7 +35,7 @@ def program_digest(name: str) -> str | None:
     with open(path, "rb") as stream:
         if stream.read(4) != b"\x7fELF":
             return None
-    tracing = os.environ | {"LD_TRACE_LOADED_OBJECTS": "1", "LD_PRELOAD": ""}
+    tracing = os.environ | {"LD_TRACE_LOADED_OBJECTS": "1"}
     listing = subprocess.run([path, "--version"], env=tracing, capture_output=True, check=False).stdout
     found = digest([file_digest(each) for each in (path, *re.findall(r"=> (.*) \(0x", os.fsdecode(listing)))])
     with contextlib.suppress(OSError):
