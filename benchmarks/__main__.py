@@ -9,8 +9,8 @@ import click
 
 from benchmarks import real, synthetic
 from benchmarks.bench import TARGETS, Bench, Figure
+from rockbuild.basics.units import format_size
 from rockbuild.model.settings import default_cache_dir
-from rockbuild.model.units import format_size
 
 
 def own_memory(bench: Bench) -> Iterator[Figure]:

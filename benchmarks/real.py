@@ -13,12 +13,12 @@ from pathlib import Path
 from benchmarks import superbuild
 from benchmarks.bench import TARGETS, Bench, Figure, Word, median_seconds, timed
 from rockbuild import Settings, load
+from rockbuild.basics.digests import digest_file
 from rockbuild.engine.runs import load_run
 from rockbuild.engine.session import opened
-from rockbuild.model.digests import digest_file
 from rockbuild.model.events import ignore
-from rockbuild.plan.graph import Graph
-from rockbuild.plan.plan import load_project
+from rockbuild.planner.graph import Graph
+from rockbuild.planner.plan import load_project
 
 _PATCHED_FILE = "hipamd/src/hip_error.cpp"
 

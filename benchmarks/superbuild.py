@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from rockbuild.build import cmake
-from rockbuild.build.context import Context
-from rockbuild.build.room import make_room
-from rockbuild.build.tools import copy_python_packages
+from rockbuild.builder.context import Context
+from rockbuild.builder.isolation.room import make_room
+from rockbuild.builder.systems import cmake_commands as cmake
+from rockbuild.builder.tools import copy_python_packages
 from rockbuild.engine.forecast import forecast
 from rockbuild.engine.inputs import patched_source
 from rockbuild.engine.session import opened
 from rockbuild.model.events import ignore
 from rockbuild.model.settings import Settings
-from rockbuild.plan.plan import load_project, make_plan
-from rockbuild.plan.steps import PREFIX, Step, root_packages
+from rockbuild.planner.plan import load_project, make_plan
+from rockbuild.planner.steps import PREFIX, Step, root_packages
 from rockbuild.store.files import empty_folder
 from rockbuild.store.folders import check_out
 

@@ -13,7 +13,7 @@ import psutil
 
 from benchmarks import superbuild
 from benchmarks.bench import Bench, Figure, Word, median_seconds, timed
-from rockbuild.model.units import GIB, format_size
+from rockbuild.basics.units import GIB, format_size
 from rockbuild.store.files import write_atomically
 
 _CAP = 2 * GIB

@@ -10,8 +10,8 @@ docs/python-api.md has the rest.
 """
 
 from rockbuild.api import build, load, plan
-from rockbuild.engine.outcome import ComponentOutcome, Outcome
-from rockbuild.model.errors import RockbuildError, UsageError
+from rockbuild.basics.errors import RockbuildError, UsageError
+from rockbuild.model.outcome import ComponentOutcome, Outcome
 from rockbuild.model.settings import Settings
 from rockbuild.model.version import __version__ as __version__
 

@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-# Python binds a subpackage to its parent on first import. Doing that now lets the functions keep these two names.
-import rockbuild.build
-import rockbuild.plan  # noqa: F401
-from rockbuild.engine.outcome import Outcome
 from rockbuild.model.events import Listener, ignore
+from rockbuild.model.outcome import Outcome
 from rockbuild.model.settings import DEFAULT_MANIFEST, Settings
 
 if TYPE_CHECKING:
@@ -21,7 +18,7 @@ if TYPE_CHECKING:
 def load(manifest: str | PathLike[str] = DEFAULT_MANIFEST) -> Release:
     """Read and check a bundled release by name, or a manifest by path."""
     from rockbuild.model.release import load_release
-    from rockbuild.plan.graph import Graph
+    from rockbuild.planner.graph import Graph
 
     release = load_release(str(manifest))
     Graph(release)
@@ -32,7 +29,7 @@ def plan(
     settings: Settings, components: Sequence[str] = (), *, dependents: bool = False, listener: Listener = ignore
 ) -> Outcome:
     """What `build` would do and why. Fetches and builds nothing."""
-    from rockbuild.engine import building
+    from rockbuild.operations import build as building
 
     return building.plan(settings, _names(components), dependents, listener)
 
@@ -44,11 +41,11 @@ def build(
 
     A component that fails is reported in the outcome. What stops the run before any starts raises RockbuildError.
     """
-    from rockbuild.engine.unchanged import recall_outcome
+    from rockbuild.engine.stamp import recall_outcome
 
     if outcome := recall_outcome(settings, _names(components), dependents, listener):
         return outcome
-    from rockbuild.engine import building
+    from rockbuild.operations import build as building
 
     return building.build(settings, _names(components), dependents, listener)
 

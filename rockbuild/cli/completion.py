@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rockbuild.engine.config import resolve_settings
-from rockbuild.model.errors import RockbuildError
+from rockbuild.basics.errors import RockbuildError
+from rockbuild.config.resolve import resolve_settings
 
 if TYPE_CHECKING:
     from rockbuild.model.release import Release

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from rockbuild.engine.config import resolve_settings
-from rockbuild.engine.values import PUBLIC_NAMES
-from rockbuild.model.errors import RockbuildError, UsageError
+from rockbuild.basics.errors import RockbuildError, UsageError
+from rockbuild.config.resolve import resolve_settings
+from rockbuild.config.values import PUBLIC_NAMES
 from rockbuild.model.events import Notice
 from rockbuild.model.settings import Settings
 from rockbuild.ui.text import error_lines, notice_lines, remark, say

@@ -13,9 +13,9 @@ from typing import NoReturn
 import click
 
 from rockbuild import __version__
+from rockbuild.basics.errors import Cancelled, RockbuildError, UsageError, from_os_error, suggest
+from rockbuild.basics.suspending import suspend
 from rockbuild.cli.invocation import Failed
-from rockbuild.model.errors import Cancelled, RockbuildError, UsageError, from_os_error, suggest
-from rockbuild.model.suspending import suspend
 from rockbuild.ui.text import error_lines, remark
 
 # Each is a module of cli/commands with a click command named `command`.

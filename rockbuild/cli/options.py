@@ -11,7 +11,7 @@ from click.core import ParameterSource
 
 from rockbuild.cli import completion
 from rockbuild.cli.invocation import Invocation
-from rockbuild.engine.config import MemoryMoved
+from rockbuild.config.resolve import MemoryMoved
 
 
 class UserPath(click.Path):

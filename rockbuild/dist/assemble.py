@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rockbuild.basics.errors import UsageError
 from rockbuild.dist.ownership import is_theirs, tree_written_to
 from rockbuild.dist.stack import STACK_PATH
-from rockbuild.model.errors import UsageError
 from rockbuild.model.settings import Settings
 from rockbuild.store.file_status import signature, wait_until_settled
 from rockbuild.store.files import read_json, remove_tree, swap_into_place, try_link, walk, write_json

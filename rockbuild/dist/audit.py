@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rockbuild.build.declared import unmet_declarations
-from rockbuild.build.elf import (
+from rockbuild.builder.finish.declared import unmet_declarations
+from rockbuild.builder.finish.elf import (
     DEBUG_SUFFIX,
     EXECUTABLE_STACK,
     DamagedElf,

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
+from rockbuild.basics.errors import RockbuildError
 from rockbuild.dist.stack import STACK_PATH, read_stack
-from rockbuild.model.errors import RockbuildError
 from rockbuild.model.toolchains import read_data, tree_homes
 
 

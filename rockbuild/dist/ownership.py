@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from rockbuild.basics.digests import digest_bytes, digest_file
+from rockbuild.basics.errors import RockbuildError
 from rockbuild.dist.stack import STACK_PATH, VERSION_PATH, read_stack
-from rockbuild.model.digests import digest_bytes, digest_file
-from rockbuild.model.errors import RockbuildError
 from rockbuild.store.tree import FOLDER, Entry, Tree
 
 

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rockbuild.build.context import Context
-from rockbuild.build.diagnosis import Diagnosis
-from rockbuild.build.jobs import Lease
-from rockbuild.build.room import make_room
-from rockbuild.build.runner import log_path
+from rockbuild.basics.errors import UsageError, suggest
+from rockbuild.basics.units import MIB
+from rockbuild.builder.context import Context
+from rockbuild.builder.diagnosis import Diagnosis
+from rockbuild.builder.isolation.room import make_room
+from rockbuild.builder.pool.jobs import Lease
+from rockbuild.builder.runner import log_path
 from rockbuild.dist.audit import Problem
 from rockbuild.dist.environment import search_paths
 from rockbuild.model.data import TOOLCHAIN
-from rockbuild.model.errors import UsageError, suggest
 from rockbuild.model.release import Release
 from rockbuild.model.targets import gpu_table
 from rockbuild.model.toolchains import build_root_spec, tree_homes
-from rockbuild.model.units import MIB
 from rockbuild.store.files import empty_folder, write_atomically
 
 _SMOKE_MEMORY = 500 * MIB

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rockbuild.build.elf import newest
-from rockbuild.model.digests import is_digest
-from rockbuild.model.errors import RockbuildError
-from rockbuild.model.lock import Lock
+from rockbuild.basics.digests import is_digest
+from rockbuild.basics.errors import RockbuildError
+from rockbuild.builder.finish.elf import newest
+from rockbuild.model.buildroot_lock import Lock
 from rockbuild.model.schema import Check, Source
-from rockbuild.plan.plan import Project
-from rockbuild.plan.steps import Step
+from rockbuild.planner.plan import Project
+from rockbuild.planner.steps import Step
 from rockbuild.sources.http import public_url
 from rockbuild.store.store import Result, Store
 from rockbuild.store.tree import Tree

@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from rockbuild.build.context import Context
+from rockbuild.basics.errors import RockbuildError
+from rockbuild.builder.context import Context
 from rockbuild.dist.audit import Audit, Problem
 from rockbuild.dist.ownership import alterations, described_tree
 from rockbuild.dist.smoke import Smoke
 from rockbuild.dist.stack import read_stack
-from rockbuild.model.errors import RockbuildError
 
 _PROBLEMS_SHOWN = 20
 

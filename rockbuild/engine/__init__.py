@@ -1,1 +1,1 @@
-"""Whole operations (plan, fetch, build, verify), made from the layers below."""
+"""What operations share: a session, the status of the cache, the scheduler and its executors, and the no-op stamp."""

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rockbuild.build.context import Context
-from rockbuild.build.declared import matching
-from rockbuild.build.elf import DamagedElf, is_host_elf, read_elf, version_key
-from rockbuild.build.offload import DamagedBundle, device_targets
-from rockbuild.build.system_libraries import SYSDEPS
+from rockbuild.basics.errors import UsageError
+from rockbuild.builder.context import Context
+from rockbuild.builder.finish.declared import matching
+from rockbuild.builder.finish.elf import DamagedElf, is_host_elf, read_elf, version_key
+from rockbuild.builder.finish.offload import DamagedBundle, device_targets
+from rockbuild.builder.finish.system_libraries import SYSDEPS
 from rockbuild.dist.stack import STACK_PATH, parse_stack, public_pins
-from rockbuild.model.errors import UsageError
 from rockbuild.model.events import Notice
 from rockbuild.model.toolchains import build_root_spec
-from rockbuild.plan.component_targets import select_targets
-from rockbuild.plan.plan import Plan
-from rockbuild.plan.steps import PREFIX
+from rockbuild.planner.component_targets import select_targets
+from rockbuild.planner.plan import Plan
+from rockbuild.planner.steps import PREFIX
 from rockbuild.sources import archives
 from rockbuild.store.file_status import signature
 from rockbuild.store.folders import scan

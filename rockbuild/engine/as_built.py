@@ -4,13 +4,13 @@ import os
 from collections.abc import Collection
 from typing import Any
 
+from rockbuild.basics.errors import UsageError
+from rockbuild.config.accumulating import UNDOING
+from rockbuild.config.resolve import resolve_settings
+from rockbuild.config.values import PUBLIC_NAMES
 from rockbuild.dist.assemble import TreeRecord
-from rockbuild.engine.accumulating import UNDOING
-from rockbuild.engine.config import resolve_settings
-from rockbuild.engine.values import PUBLIC_NAMES
-from rockbuild.model.errors import UsageError
 from rockbuild.model.settings import Settings
-from rockbuild.plan.plan import Project, load_project, make_plan
+from rockbuild.planner.plan import Project, load_project, make_plan
 
 _OF_THE_FILES = (
     *("targets", "overrides", "from_source", "with_tests", "debug_info", "system", "bundle_libraries", "libdir"),

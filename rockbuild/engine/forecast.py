@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rockbuild.build.context import Context
-from rockbuild.model.digests import digest_json
+from rockbuild.basics.digests import digest_json
+from rockbuild.builder.context import Context
 from rockbuild.model.settings import Settings
-from rockbuild.plan.changes import Change, changes
-from rockbuild.plan.keys import Document, key_document
-from rockbuild.plan.steps import Step
+from rockbuild.planner.changes import Change, changes
+from rockbuild.planner.keys import Document, key_document
+from rockbuild.planner.steps import Step
 from rockbuild.store.file_status import signature
 from rockbuild.store.files import OWNER_MARK, read_json, write_json
 from rockbuild.store.store import Result, Store

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
-from rockbuild.build.context import Context
+from rockbuild.builder.context import Context
 from rockbuild.engine.forecast import BORROWED
-from rockbuild.plan.steps import Step
+from rockbuild.model.buildroot_lock import LockedPackage, bundled_lock
+from rockbuild.planner.steps import Step, root_packages
 from rockbuild.sources.patches import apply_patches
 from rockbuild.store.store import Store
 from rockbuild.store.tree import Tree, merge, normalised
@@ -16,6 +17,18 @@ def patched_source(context: Context, step: Step) -> tuple[str, Tree]:
     """The digest of the source as pinned, and its tree with the patches applied."""
     digest = context.fetcher.source(step)
     return digest, apply_patches(context.store, context.supervisor, context.store.tree(digest), step.patches)
+
+
+def packages_to_fetch(context: Context, step: Step) -> list[LockedPackage]:
+    """By the mode that was asked for, since a machine that fetches need not be able to make a sandbox itself."""
+    closure = context.project.lock.closure
+    if not context.settings.host:
+        return list(
+            dict.fromkeys([*closure([*root_packages(step), "patchelf"]), *bundled_lock().closure(["bubblewrap"])])
+        )
+    # Run paths to system libraries and to a compiler's are edited in, and the host may lack the tool.
+    is_edited = step.system_packages or (step.compiles and step.toolchain.needs)
+    return list(closure([*(() if step.compiles else step.system_packages), "patchelf"])) if is_edited else []
 
 
 def combined(store: Store, outputs: Mapping[str, str | None]) -> tuple[Tree, dict[str, str]]:

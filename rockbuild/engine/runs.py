@@ -4,12 +4,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from rockbuild.build.context import Context
-from rockbuild.engine.outcome import Outcome
+from rockbuild.basics.errors import RockbuildError
+from rockbuild.builder.context import Context
 from rockbuild.engine.scheduler import Tally
-from rockbuild.model.errors import RockbuildError
+from rockbuild.model.outcome import Outcome
 from rockbuild.model.settings import Settings
-from rockbuild.plan.plan import Plan
+from rockbuild.planner.plan import Plan
 from rockbuild.store.files import read_json, write_json
 
 RUN_FORMAT = 1

@@ -7,10 +7,12 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import partial
 
-from rockbuild.build.compilation import Inputs
-from rockbuild.build.context import Context
-from rockbuild.build.history import Usage
-from rockbuild.build.runner import open_log
+from rockbuild.basics.digests import digest_json
+from rockbuild.basics.errors import Cancelled, RockbuildError, from_os_error
+from rockbuild.builder.context import Context
+from rockbuild.builder.pool.history import Usage
+from rockbuild.builder.runner import open_log
+from rockbuild.builder.systems.cmake import Inputs
 from rockbuild.engine.forecast import (
     Forecast,
     document_for,
@@ -20,11 +22,9 @@ from rockbuild.engine.forecast import (
     remaining_seconds,
 )
 from rockbuild.engine.inputs import FETCHERS, combined, patched_source
-from rockbuild.engine.outcome import ComponentOutcome
-from rockbuild.model.digests import digest_json
-from rockbuild.model.errors import Cancelled, RockbuildError, from_os_error
 from rockbuild.model.events import Finished, Phase, Status
-from rockbuild.plan.steps import Step, root_packages
+from rockbuild.model.outcome import ComponentOutcome
+from rockbuild.planner.steps import Step, root_packages
 from rockbuild.store.store import DamagedCache, Result
 from rockbuild.store.tree import Tree
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import filelock
 
-from rockbuild.build.context import Context
-from rockbuild.engine.config import require_same_memory
-from rockbuild.model.errors import UsageError, from_os_error
+from rockbuild.basics.errors import UsageError, from_os_error
+from rockbuild.basics.processes import Supervisor
+from rockbuild.builder.context import Context
+from rockbuild.config.resolve import require_same_memory
 from rockbuild.model.events import Listener, Notice
-from rockbuild.model.processes import Supervisor
 from rockbuild.model.settings import Settings
-from rockbuild.plan.plan import Project
+from rockbuild.planner.plan import Project
 from rockbuild.store import collecting
 from rockbuild.store.files import claim_folder
 from rockbuild.store.store import Store

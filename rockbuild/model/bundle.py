@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from rockbuild.model.errors import UsageError
+from rockbuild.basics.errors import UsageError
 
 # The first member. Its name carries the version of the bundle's format.
 LOCK_MEMBER = "rockbuild-bundle-1.lock"

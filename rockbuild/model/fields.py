@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, WithJsonSchema, model_validator
 
-from rockbuild.model.units import parse_size
+from rockbuild.basics.units import parse_size
 
 
 class Table(BaseModel):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rockbuild.model.errors import UsageError, suggest
+from rockbuild.basics.errors import UsageError, suggest
 
 
 def merge(base: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from rockbuild.model.errors import UsageError
+from rockbuild.basics.errors import UsageError
 from rockbuild.model.fields import Keys, Name, Sha256, Table, Text
 from rockbuild.model.tomlfile import read_toml
 from rockbuild.model.validation import validate

@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from rockbuild.basics.digests import digest_bytes
+from rockbuild.basics.errors import UsageError, suggest
 from rockbuild.model.data import DATA
-from rockbuild.model.digests import digest_bytes
-from rockbuild.model.errors import UsageError, suggest
 from rockbuild.model.layers import merge, unset
 from rockbuild.model.schema import Manifest, Pin, Recipe, RecipeFields, Source
 from rockbuild.model.settings import is_manifest_path

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rockbuild.model.errors import UsageError
+from rockbuild.basics.errors import UsageError
 
 DEFAULT_MANIFEST = "rocm-6.4-llvm22"
 DEFAULT_HOST_PATH = "/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin"

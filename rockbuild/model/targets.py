@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from rockbuild.basics.errors import UsageError, suggest
 from rockbuild.model.data import TOOLCHAIN
-from rockbuild.model.errors import UsageError, suggest
 
 KFD_TOPOLOGY = "/sys/class/kfd/kfd/topology/nodes"
 _MAX_NAME_WORDS = 7

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rockbuild.basics.errors import UsageError
 from rockbuild.model.bundle import LOCK_MEMBER, is_bundle, member_of
-from rockbuild.model.errors import UsageError
 
 MAX_BYTES = 4 << 20
 MAX_NESTING = 32

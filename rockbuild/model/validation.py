@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from rockbuild.model.errors import UsageError, suggest
+from rockbuild.basics.errors import UsageError, suggest
 from rockbuild.model.fields import Table
 from rockbuild.model.tomlfile import KeyPath, TomlFile
 

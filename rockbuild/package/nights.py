@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import filelock
 
-from rockbuild.model.errors import UsageError
+from rockbuild.basics.errors import UsageError
 from rockbuild.model.events import Listener, ignore
 from rockbuild.store.files import (
     claim_folder,

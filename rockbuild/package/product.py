@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rockbuild.basics.digests import digest_bytes
+from rockbuild.basics.errors import RockbuildError, UsageError
+from rockbuild.basics.undecodable import UNDECODABLE
 from rockbuild.dist.ownership import alterations
-from rockbuild.model.digests import digest_bytes
-from rockbuild.model.errors import RockbuildError, UsageError
-from rockbuild.model.undecodable import UNDECODABLE
 from rockbuild.store.files import walk
 from rockbuild.store.tree import Entry, Tree, folders_of
 

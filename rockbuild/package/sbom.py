@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
-from rockbuild.build.system_libraries import SYSDEPS
-from rockbuild.model.digests import digest_json
-from rockbuild.model.lock import Lock
+from rockbuild.basics.digests import digest_json
+from rockbuild.builder.finish.system_libraries import SYSDEPS
+from rockbuild.model.buildroot_lock import Lock
 from rockbuild.package.product import Product
 
 Node = dict[str, Any]

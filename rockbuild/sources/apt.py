@@ -9,8 +9,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from rockbuild.model.digests import digest_json
-from rockbuild.model.processes import Exit, Supervisor
+from rockbuild.basics.digests import digest_json
+from rockbuild.basics.processes import Exit, Supervisor
 from rockbuild.sources.http import Unavailable
 from rockbuild.store.files import write_atomically
 from rockbuild.store.store import Store

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
 
-from rockbuild.model.errors import RockbuildError
-from rockbuild.model.units import GIB
-from rockbuild.model.zstd import zstd
+from rockbuild.basics.errors import RockbuildError
+from rockbuild.basics.units import GIB
+from rockbuild.basics.zstd import zstd
 from rockbuild.store.store import Store
 from rockbuild.store.tree import FOLDER, Entry, Tree, normalised
 

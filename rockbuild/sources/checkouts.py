@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rockbuild.model.processes import Supervisor
+from rockbuild.basics.processes import Supervisor
 from rockbuild.model.release import DataFile
 from rockbuild.model.settings import DEFAULT_EPOCH
 from rockbuild.sources.git import Git

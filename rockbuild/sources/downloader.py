@@ -8,17 +8,17 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from rockbuild.basics.digests import digest_file
+from rockbuild.basics.errors import RockbuildError
+from rockbuild.basics.processes import Supervisor
+from rockbuild.basics.timers import every
 from rockbuild.model.bundle import file_member, member_of
-from rockbuild.model.digests import digest_file
-from rockbuild.model.errors import RockbuildError
 from rockbuild.model.events import Listener, Transfer
-from rockbuild.model.processes import Supervisor
 from rockbuild.model.settings import Settings
-from rockbuild.model.ticking import every
 from rockbuild.sources import http
 from rockbuild.sources.apt import Apt, apt_is_usable
 from rockbuild.sources.origins import RemoteFile
-from rockbuild.store.shared import SharedCache
+from rockbuild.store.remote import SharedCache
 from rockbuild.store.store import Store
 
 _CONNECTIONS = 6

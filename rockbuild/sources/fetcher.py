@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from rockbuild.model.digests import digest_json
-from rockbuild.model.errors import RockbuildError, UsageError
+from rockbuild.basics.digests import digest_json
+from rockbuild.basics.errors import RockbuildError, UsageError
+from rockbuild.basics.processes import Supervisor
+from rockbuild.model.buildroot_lock import Lock, LockedPackage
 from rockbuild.model.events import Listener
-from rockbuild.model.lock import Lock, LockedPackage
-from rockbuild.model.processes import Supervisor
 from rockbuild.model.schema import Source
 from rockbuild.model.settings import Settings
-from rockbuild.plan.steps import Step
+from rockbuild.planner.steps import Step
 from rockbuild.sources import archives
 from rockbuild.sources.downloader import Downloader
 from rockbuild.sources.layout import shaped
@@ -21,7 +21,7 @@ from rockbuild.sources.origins import RemoteFile, archive_file, package_file
 from rockbuild.sources.repositories import Remote
 from rockbuild.sources.system import stand_in
 from rockbuild.store.folders import scan
-from rockbuild.store.shared import SharedCache
+from rockbuild.store.remote import SharedCache
 from rockbuild.store.store import ANYONE, Store
 from rockbuild.store.tree import Tree, normalised, tree_digest
 

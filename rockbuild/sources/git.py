@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from rockbuild.model.errors import RockbuildError
-from rockbuild.model.processes import Supervisor
+from rockbuild.basics.errors import RockbuildError
+from rockbuild.basics.processes import Supervisor
 from rockbuild.sources.http import without_credentials
 from rockbuild.store.store import Store
 from rockbuild.store.tree import FOLDER, Entry, Tree

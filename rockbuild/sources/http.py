@@ -10,8 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from rockbuild.model.processes import Supervisor
-from rockbuild.model.units import GIB
+from rockbuild.basics.processes import Supervisor
+from rockbuild.basics.units import GIB
 
 MAX_DOWNLOAD = 256 * GIB
 _ATTEMPTS = 4  # in a row without progress

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from rockbuild.model.errors import RockbuildError, suggest
+from rockbuild.basics.errors import RockbuildError, suggest
 from rockbuild.model.schema import Source
 from rockbuild.store.tree import Tree, folders_of, link_to, nested, resolve, subtree, with_relative_links, without
 

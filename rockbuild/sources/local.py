@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from rockbuild.model.errors import UsageError
+from rockbuild.basics.errors import UsageError
 from rockbuild.model.settings import Settings
 
 _NOT_SOURCE = frozenset({".git", ".hg", ".svn", "__pycache__"})

@@ -4,7 +4,7 @@ import posixpath
 from dataclasses import dataclass
 from urllib.parse import quote, unquote, urlsplit
 
-from rockbuild.model.lock import LockedPackage
+from rockbuild.model.buildroot_lock import LockedPackage
 from rockbuild.model.schema import Source
 from rockbuild.sources.http import public_url
 

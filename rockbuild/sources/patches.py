@@ -5,8 +5,8 @@ import os
 import re
 from collections.abc import Sequence
 
-from rockbuild.model.errors import RockbuildError
-from rockbuild.model.processes import Supervisor
+from rockbuild.basics.errors import RockbuildError
+from rockbuild.basics.processes import Supervisor
 from rockbuild.model.release import DataFile
 from rockbuild.model.tomlfile import display_path
 from rockbuild.sources.git import Git, GitFailed

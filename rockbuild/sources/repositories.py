@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from rockbuild.basics.errors import RockbuildError, UsageError, suggest
+from rockbuild.basics.processes import Supervisor
 from rockbuild.model.bundle import member_of, pack_member
-from rockbuild.model.errors import RockbuildError, UsageError, suggest
-from rockbuild.model.processes import Supervisor
 from rockbuild.model.settings import Settings
 from rockbuild.sources.git import Git, GitFailed, read_commit
 from rockbuild.sources.http import public_url

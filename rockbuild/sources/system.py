@@ -2,7 +2,7 @@
 
 import os
 
-from rockbuild.plan.steps import Step
+from rockbuild.planner.steps import Step
 from rockbuild.store.tree import Entry, Tree, link_to, nested, resolve
 
 _LINKED = ("bin", "include", "lib", "lib64", "libexec", "share")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rockbuild.model.digests import digest_file
+from rockbuild.basics.digests import digest_file
 from rockbuild.store.files import read_json, remove_tree, walk, write_json
 from rockbuild.store.store import Store, discard_damaged
 from rockbuild.store.tree import Entry

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from rockbuild.model.errors import UsageError
+from rockbuild.basics.errors import UsageError
 
 OWNER_MARK = "CACHEDIR.TAG"
 _MARK_TEXT = "Signature: 8a477f597d28d172789f06886806bc55\n# rockbuild created this folder and may delete it.\n"

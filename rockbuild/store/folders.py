@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from rockbuild.model.digests import digest_file
+from rockbuild.basics.digests import digest_file
 from rockbuild.store.file_status import is_settled, signature
 from rockbuild.store.files import is_ours, remove_tree, walk
 from rockbuild.store.store import SEALED_NS, Store

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from rockbuild.model.digests import digest_file, digest_json
+from rockbuild.basics.digests import digest_file, digest_json
 from rockbuild.store.file_status import is_settled, signature
 from rockbuild.store.files import read_json, write_json
 

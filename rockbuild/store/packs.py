@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-from rockbuild.model.digests import digest_bytes, is_digest
-from rockbuild.model.errors import RockbuildError
-from rockbuild.model.units import GIB
-from rockbuild.model.zstd import zstd
+from rockbuild.basics.digests import digest_bytes, is_digest
+from rockbuild.basics.errors import RockbuildError
+from rockbuild.basics.units import GIB
+from rockbuild.basics.zstd import zstd
 from rockbuild.store import tree as trees
 from rockbuild.store.store import Store
 from rockbuild.store.tree import FOLDER, Entry, Tree

@@ -15,8 +15,8 @@ from typing import IO, Any
 
 import filelock
 
-from rockbuild.model.digests import digest_bytes, digest_file, digest_json, is_digest
-from rockbuild.model.errors import RockbuildError
+from rockbuild.basics.digests import digest_bytes, digest_file, digest_json, is_digest
+from rockbuild.basics.errors import RockbuildError
 from rockbuild.store import tree as trees
 from rockbuild.store.files import claim_folder, copy_file, read_json, remove_tree, try_link, write_json
 from rockbuild.store.host_files import host_states

@@ -6,8 +6,8 @@ import posixpath
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
-from rockbuild.model.digests import canonical_json, digest_bytes
-from rockbuild.model.errors import RockbuildError
+from rockbuild.basics.digests import canonical_json, digest_bytes
+from rockbuild.basics.errors import RockbuildError
 
 TREE_FORMAT = 1
 MAX_DEPTH = 200

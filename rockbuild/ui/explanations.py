@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rockbuild.engine.explaining import Cause, Explanation
+from rockbuild.operations.why import Cause, Explanation
 
 _HEADLINES = {
     "new": "will be built: this build folder has not built it yet, and the cache has no result for it",

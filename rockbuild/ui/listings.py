@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rockbuild.model.units import MIB, format_duration, format_size
+from rockbuild.basics.units import MIB, format_duration, format_size
 from rockbuild.ui.text import table
 
 

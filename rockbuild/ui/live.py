@@ -10,8 +10,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from rockbuild.basics.units import format_duration, format_size
 from rockbuild.model.events import Event, Finished, Phase, Planned, Progress, Transfer
-from rockbuild.model.units import format_duration, format_size
 from rockbuild.ui.plain import lasting_lines
 from rockbuild.ui.text import printable
 

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from rockbuild.engine.outcome import Outcome
-from rockbuild.model.units import format_duration
+from rockbuild.basics.units import format_duration
+from rockbuild.model.outcome import Outcome
 from rockbuild.ui.text import table
 
 

@@ -3,8 +3,8 @@
 import threading
 import time
 
+from rockbuild.basics.units import format_duration, format_size
 from rockbuild.model.events import TREE, Event, Finished, Notice, Phase, Planned, Progress, Transfer
-from rockbuild.model.units import format_duration, format_size
 from rockbuild.ui.text import notice_lines, remark
 
 _QUIET_SECONDS = 20.0

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from pathlib import Path
 
-from rockbuild.build.monitor import Sample
-from rockbuild.engine.reporting import Report, Row
-from rockbuild.model.units import format_duration, format_size
+from rockbuild.basics.units import format_duration, format_size
+from rockbuild.builder.pool.monitor import Sample
+from rockbuild.operations.report import Report, Row
 
 _MOST_POINTS = 600
 _SLOWEST_JOBS = 10

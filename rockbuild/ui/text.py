@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from rockbuild.model.errors import RockbuildError
+from rockbuild.basics.errors import RockbuildError
 from rockbuild.model.events import Notice
 
 # Messages quote manifests and compiler output, which must not be able to steer a terminal.

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from rockbuild.engine.reporting import Report
-from rockbuild.model.units import MIB
+from rockbuild.basics.units import MIB
+from rockbuild.operations.report import Report
 
 
 def trace(report: Report) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from rockbuild.build.history import History
+from rockbuild.builder.pool.history import History
 from rockbuild.model.data import TOOLCHAIN
 from rockbuild.model.targets import gpu_table
 from rockbuild.store.store import Store

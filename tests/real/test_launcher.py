@@ -7,8 +7,8 @@ import sys
 import pytest
 from support.stack import write
 
-from rockbuild.build.offload import device_targets
-from rockbuild.build.tools import LAUNCHER
+from rockbuild.builder.finish.offload import device_targets
+from rockbuild.builder.tools import LAUNCHER
 
 pytestmark = pytest.mark.real
 

@@ -100,7 +100,7 @@ def test_tls_is_required_even_on_loopback(stack, dask):
 def test_an_open_connection_is_refused():
     # Not through the command line, so that a broken guard could not make this test connect to anything.
     from rockbuild import Settings, UsageError
-    from rockbuild.engine.connections import secured
+    from rockbuild.engine.cluster.connections import secured
 
     for address in ("tcp://scheduler.invalid:8786", "scheduler.invalid:8786", "localhost:8786", "[::1]:8786"):
         with pytest.raises(UsageError, match="needs TLS"):

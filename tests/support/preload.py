@@ -3,8 +3,8 @@
 import importlib
 
 from rockbuild.model.settings import Settings
-from rockbuild.plan.plan import load_project
+from rockbuild.planner.plan import load_project
 
-for module in ("git", "cmake", "ninja", "tomlkit", "support.cli", "rockbuild.cli.main", "rockbuild.engine.nightly"):
+for module in ("git", "cmake", "ninja", "tomlkit", "support.cli", "rockbuild.cli.main", "rockbuild.operations.nightly"):
     importlib.import_module(module)
 load_project(Settings())

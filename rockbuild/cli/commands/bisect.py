@@ -19,7 +19,7 @@ def command(invocation: Invocation, good: Path, bad: Path, words: tuple[str, ...
     A state is bad if it fails to build or verify, or if COMMAND, run with its tree on the paths, exits with anything
     but 0. Exit status 125 skips it.
     """
-    from rockbuild.engine.bisecting import bisect
+    from rockbuild.operations.bisect import bisect
 
     variant = ("targets", "profile", "overrides", "from_source", "with_tests", "debug_info", "against", "system")
     invocation.refuse("the locks say what is built", *variant, "bundle_libraries", "prefix", "libdir", "env_flags")

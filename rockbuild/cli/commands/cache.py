@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
+from rockbuild.basics.errors import RockbuildError
+from rockbuild.basics.extras import require_extra
+from rockbuild.basics.units import format_size
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import UserPath, subcommand
-from rockbuild.model.errors import RockbuildError
-from rockbuild.model.extras import require_extra
-from rockbuild.model.units import format_size
 from rockbuild.store import collecting
 from rockbuild.store.files import is_ours
 from rockbuild.store.store import Store

@@ -1,8 +1,8 @@
 import click
 
+from rockbuild.basics.errors import UsageError
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import components_argument, subcommand
-from rockbuild.model.errors import UsageError
 from rockbuild.ui.plain import PlainView
 
 
@@ -12,7 +12,7 @@ from rockbuild.ui.plain import PlainView
 @click.option("--cache", is_flag=True, help="Also empty the cache: downloads, results and compiler caches.")
 def command(invocation: Invocation, components: tuple[str, ...], forget: bool, cache: bool) -> None:
     """Remove the tree, work folders and logs; or have the named components compiled again."""
-    from rockbuild.engine import cleaning
+    from rockbuild.operations import clean as cleaning
 
     settings = invocation.settings
     if components and (forget or cache):

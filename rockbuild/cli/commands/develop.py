@@ -2,9 +2,9 @@ from pathlib import Path
 
 import click
 
+from rockbuild.basics.errors import UsageError
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import UserPath, component_argument, subcommand
-from rockbuild.model.errors import UsageError
 from rockbuild.ui.watching import watching
 
 
@@ -15,7 +15,7 @@ from rockbuild.ui.watching import watching
 @click.option("--stop", is_flag=True, help="Return to the pin. The checkout is left alone.")
 def command(invocation: Invocation, component: str, source: Path | None, checkout: Path | None, stop: bool) -> None:
     """Build a component from a checkout, incrementally, from now on."""
-    from rockbuild.engine import developing
+    from rockbuild.operations import develop as developing
 
     if bool(source) + bool(checkout) + stop > 1:
         raise UsageError("usage", "--source, --checkout and --stop exclude each other", hint="keep one")

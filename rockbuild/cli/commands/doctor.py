@@ -8,7 +8,7 @@ from rockbuild.ui.text import table
 @components_argument
 def command(invocation: Invocation, components: tuple[str, ...]) -> None:
     """Check that this machine can build, and list all that it lacks."""
-    from rockbuild.engine.doctor import examine_machine
+    from rockbuild.operations.doctor import examine_machine
 
     findings = examine_machine(invocation.settings, components, PlainView())
     document = {"checks": {each.subject: {"ok": not each.error, "text": each.text} for each in findings}}

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import components_argument, subcommand
-from rockbuild.engine.config import resolve_settings
+from rockbuild.config.resolve import resolve_settings
 from rockbuild.ui.watching import watching
 
 
@@ -14,8 +14,8 @@ def command(invocation: Invocation, components: tuple[str, ...]) -> None:
 
     With --bundle FILE, also write it all to one file, for another machine.
     """
-    from rockbuild.engine.bundles import check_destination, write_bundle
-    from rockbuild.engine.fetching import fetch
+    from rockbuild.operations.fetch import fetch
+    from rockbuild.operations.fetch_bundle import check_destination, write_bundle
 
     invocation.refuse("only a build pushes", push=True)
     flags = dict(invocation.flags)

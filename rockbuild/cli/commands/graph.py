@@ -12,7 +12,7 @@ from rockbuild.ui.graphs import FORMATS
 )
 def command(invocation: Invocation, components: tuple[str, ...], form: str) -> None:
     """Draw the dependency graph."""
-    from rockbuild.plan.plan import load_project, profile_members
+    from rockbuild.planner.plan import load_project, profile_members
 
     project = load_project(invocation.settings)
     graph = project.graph

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import click
 
+from rockbuild.basics.errors import UsageError
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import UserPath, subcommand
-from rockbuild.model.errors import UsageError
 from rockbuild.ui.plain import PlainView
 
 
@@ -14,7 +14,7 @@ from rockbuild.ui.plain import PlainView
 @click.option("--name", default="site", show_default=True, help="The name of the new manifest.")
 def command(invocation: Invocation, folder: Path, name: str) -> None:
     """Start an overlay: a manifest of your own that extends the release."""
-    from rockbuild.engine.overlay import start_overlay
+    from rockbuild.operations.init import start_overlay
 
     if not re.fullmatch(r"\w[\w.+-]*", name):
         raise UsageError("usage", f'"{name}" cannot be the name of a manifest', hint="use letters, digits and . _ + -")

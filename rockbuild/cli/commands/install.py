@@ -13,7 +13,7 @@ from rockbuild.ui.watching import watching
 @allow_develop_option
 def command(invocation: Invocation, destdir: Path, allow_develop: bool) -> None:
     """Copy the tree to its --prefix below a folder."""
-    from rockbuild.engine.installing import install
+    from rockbuild.operations.install import install
 
     with watching() as listener:
         folder, count = install(invocation.settings, destdir.absolute(), allow_develop, listener)

@@ -8,7 +8,7 @@ from rockbuild.cli.options import subcommand
 @click.option("--update", is_flag=True, help="Also move every package to Debian's current version.")
 def command(invocation: Invocation, update: bool) -> None:
     """Write the build-root lock for the release's packages. Needs a Debian host."""
-    from rockbuild.engine.relock import relock
+    from rockbuild.operations.lock import relock
 
     path, changes = relock(invocation.settings, update=update)
     invocation.answer(

@@ -3,10 +3,10 @@ import sys
 
 import click
 
+from rockbuild.basics.errors import RockbuildError
 from rockbuild.cli import completion
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import subcommand
-from rockbuild.model.errors import RockbuildError
 
 
 @subcommand("log")

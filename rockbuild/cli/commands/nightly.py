@@ -30,7 +30,7 @@ def command(
     split: bool,
 ) -> None:
     """Build the newest commits of tracked branches, and publish tarballs."""
-    from rockbuild.engine.nightly import run_night
+    from rockbuild.operations.nightly import run_night
     from rockbuild.package.nights import Nights
     from rockbuild.package.product import Choices
 

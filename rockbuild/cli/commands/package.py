@@ -22,7 +22,7 @@ from rockbuild.ui.watching import watching
 @allow_develop_option
 def command(invocation: Invocation, formats: tuple[str, ...], output: Path | None, **choices: Any) -> None:
     """Package the tree, with checksums, an SBOM, provenance and modulefiles."""
-    from rockbuild.engine.packaging import package
+    from rockbuild.operations.package import package
     from rockbuild.package.product import Choices
 
     folder = output.absolute() if output else invocation.settings.build_dir / "packages"

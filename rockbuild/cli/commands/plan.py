@@ -18,7 +18,7 @@ def command(invocation: Invocation, components: tuple[str, ...], dependents: boo
     outcome = api.plan(invocation.settings, components, dependents=dependents, listener=PlainView())
     document, lines = outcome.as_json(), plan_table(outcome)
     if simulate:
-        from rockbuild.engine import simulating
+        from rockbuild.operations import plan_simulate as simulating
 
         document["simulation"] = simulating.simulate(invocation.settings, components, simulate, ignore)
         lines += simulation_table(document["simulation"])

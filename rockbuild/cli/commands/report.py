@@ -3,9 +3,9 @@ from pathlib import Path
 
 import click
 
+from rockbuild.basics.errors import UsageError
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import UserPath, subcommand
-from rockbuild.model.errors import UsageError
 from rockbuild.store.files import write_atomically
 
 
@@ -14,7 +14,7 @@ from rockbuild.store.files import write_atomically
               help="The page; report.html in the build folder by default. The trace goes beside it.")  # fmt: skip
 def command(invocation: Invocation, output: Path | None) -> None:
     """Write an HTML page and a Perfetto trace of the last build."""
-    from rockbuild.engine.reporting import make_report
+    from rockbuild.operations.report import make_report
     from rockbuild.ui.report import page
     from rockbuild.ui.trace import trace
 

@@ -1,6 +1,6 @@
+from rockbuild.basics.errors import RockbuildError
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import components_argument, subcommand
-from rockbuild.model.errors import RockbuildError
 from rockbuild.ui.watching import watching
 
 
@@ -8,7 +8,7 @@ from rockbuild.ui.watching import watching
 @components_argument
 def command(invocation: Invocation, components: tuple[str, ...]) -> None:
     """Build twice without caches, under different conditions, and compare."""
-    from rockbuild.engine.reproducing import reproduce
+    from rockbuild.operations.repro import reproduce
 
     invocation.refuse("it builds here, without caches", "cluster", push=True, compiler_cache=True)
     with watching() as listener:

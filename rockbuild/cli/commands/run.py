@@ -3,9 +3,9 @@ import signal
 
 import click
 
+from rockbuild.basics.errors import RockbuildError
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import subcommand
-from rockbuild.model.errors import RockbuildError
 
 
 @subcommand("run", allow_interspersed_args=False)

@@ -17,7 +17,7 @@ from rockbuild.ui.text import remark
 @click.argument("words", nargs=-1, metavar="[-- COMMAND...]")
 def command(invocation: Invocation, component: str, words: tuple[str, ...]) -> None:
     """Enter a component's build environment, or run a command in it."""
-    from rockbuild.engine.entering import entering
+    from rockbuild.operations.shell import entering
 
     invocation.refuse("only a build pushes", push=True)
     with entering(invocation.settings, component, words, PlainView()) as entrance:

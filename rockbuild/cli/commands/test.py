@@ -1,8 +1,8 @@
 import click
 
+from rockbuild.basics.errors import RockbuildError
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import component_argument, subcommand
-from rockbuild.model.errors import RockbuildError
 from rockbuild.ui.watching import watching
 
 
@@ -11,7 +11,7 @@ from rockbuild.ui.watching import watching
 @click.argument("arguments", nargs=-1, metavar="[-- CTEST-ARGUMENT...]")
 def command(invocation: Invocation, component: str, arguments: tuple[str, ...]) -> None:
     """Build and run a component's own ctest suite."""
-    from rockbuild.engine.testing import run_tests
+    from rockbuild.operations.test import run_tests
 
     invocation.refuse("only a build pushes", push=True)
     with watching() as listener:

@@ -13,7 +13,7 @@ from rockbuild.ui.watching import watching
 @click.option("--record", metavar="FILE", type=UserPath(), help="If all passes, add what that proves to this record.")
 def command(invocation: Invocation, components: tuple[str, ...], tree: Path | None, record: Path | None) -> None:
     """Audit the tree and run its smoke programs. Needs no GPU."""
-    from rockbuild.engine.verifying import verify
+    from rockbuild.operations.verify import verify
 
     folder = tree.resolve() if tree else invocation.settings.dist
     with watching() as listener:

@@ -7,7 +7,7 @@ from rockbuild.ui.plain import PlainView
 @component_argument
 def command(invocation: Invocation, component: str) -> None:
     """Say what made a component rebuild, or will."""
-    from rockbuild.engine.explaining import explain
+    from rockbuild.operations.why import explain
     from rockbuild.ui.explanations import explanation_lines
 
     found = explain(invocation.settings, component, PlainView())

@@ -1,8 +1,8 @@
 import click
 
+from rockbuild.basics.extras import require_extra
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import subcommand
-from rockbuild.model.extras import require_extra
 from rockbuild.ui.plain import PlainView
 
 
@@ -14,7 +14,7 @@ from rockbuild.ui.plain import PlainView
 def command(invocation: Invocation, address: str, listen: str | None) -> None:
     """Join a Dask scheduler, and build its steps with -j cores and --memory."""
     require_extra("cluster", "`rockbuild worker`")
-    from rockbuild.engine.worker import serve
+    from rockbuild.engine.cluster.worker import serve
 
     serve(invocation.settings, address, listen, PlainView())
     invocation.answer({}, ["the scheduler has gone"])

@@ -1,0 +1,1 @@
+"""What knows nothing of builds: errors, digests, units, timers and child processes."""

@@ -1,0 +1,14 @@
+"""Libraries that only some features need."""
+
+import importlib.util
+import sys
+
+from rockbuild.basics.errors import UsageError
+
+_MODULES = {"remote": ("obstore", "cryptography"), "cluster": ("obstore", "cryptography", "distributed")}
+
+
+def require_extra(extra: str, feature: str) -> None:
+    if absent := [name for name in _MODULES[extra] if importlib.util.find_spec(name) is None]:
+        hint = f"install the extra [{extra}], or run: {sys.executable} -m pip install {' '.join(absent)}"
+        raise UsageError("missing-extra", f"{feature} needs {' and '.join(absent)}", hint=hint)

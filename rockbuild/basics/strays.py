@@ -1,0 +1,114 @@
+"""Finding the processes that a job left behind with its output still open. Whoever reads that output waits for ever."""
+
+import contextlib
+import os
+import re
+import signal
+import stat
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from rockbuild.basics.reaper import signal_all
+
+_JOB_RUNNERS = ("ninja", "cmake", "ctest")  # a sleeping one waits for nothing but its jobs
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    name: str
+    asleep: bool
+    parent: int
+    group: int
+    session: int
+    started: int
+
+    @property
+    def command(self) -> str:
+        return _read(self.pid, "cmdline").replace("\0", " ").strip()
+
+    @cached_property
+    def files(self) -> list[tuple[str, bool]]:
+        """What it has open, each with whether it is open for writing."""
+        found = []
+        with contextlib.suppress(OSError), os.scandir(f"/proc/{self.pid}/fd") as links:
+            for link in links:
+                with contextlib.suppress(OSError):
+                    found.append((os.readlink(link), bool(os.lstat(link).st_mode & stat.S_IWUSR)))
+        return found
+
+    def pipes(self, *, written: bool) -> set[str]:
+        return {name for name, writable in self.files if name.startswith("pipe:") and writable == written}
+
+
+def _live_processes() -> Iterator[Process]:
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        name, _, rest = _read(int(pid), "stat").partition("(")[2].rpartition(")")
+        if (fields := rest.split()) and fields[0] not in "ZX":
+            parent, group, session = map(int, fields[1:4])
+            yield Process(int(pid), name, fields[0] == "S", parent, group, session, int(fields[19]))
+
+
+def _read(pid: int, fact: str) -> str:
+    """Empty if the process has ended, or is not ours to look at."""
+    try:
+        return Path(f"/proc/{pid}/{fact}").read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def now() -> int:
+    """On the clock of `Process.started`."""
+    return int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK"))
+
+
+def writers(pipes: Collection[str], since: int) -> set[Process]:
+    """Neither a child of ours nor anything older than the command was left behind by it."""
+    candidates = (
+        each for each in _live_processes() if each.started >= since and os.getpid() not in (each.pid, each.parent)
+    )
+    return {each for each in candidates if not each.pipes(written=True).isdisjoint(pipes)}
+
+
+def kill_writers(pipes: Collection[str], since: int) -> None:
+    signal_all(lambda: (each.pid for each in writers(pipes, since)), signal.SIGKILL)
+
+
+def awaited_pipes(leader: int) -> set[str]:
+    """The pipes that only outsiders can close, if the command does nothing but wait for them.
+
+    While any job still works there are none, since that job may be using a server that another one started.
+    """
+    everyone = list(_live_processes())
+    family = [each for each in everyone if each.pid == leader]
+    for member in family:  # grows as we go
+        if not member.asleep:
+            return set()
+        family += [each for each in everyone if each.parent == member.pid and not _is_adopted(each, member)]
+    pipes = {pipe for member in family for pipe in member.pipes(written=False)}
+    pipes -= {pipe for member in family for pipe in member.pipes(written=True)}
+    pipes -= {name for each in everyone if each.pid == os.getpid() for name, _ in each.files}  # the jobserver's
+    parents = {member.parent for member in family}
+    return pipes if all(_only_waits(member, pipes, member.pid in parents) for member in family) else set()
+
+
+def _is_adopted(child: Process, parent: Process) -> bool:
+    """In the sandbox the command is process 1, and so becomes the parent of what its jobs leave behind."""
+    like_a_job = child.session == parent.session and child.group in (child.pid, parent.group)
+    return not like_a_job and re.search(r"(?m)^NSpid:.*\t1$", _read(parent.pid, "status")) is not None
+
+
+def _only_waits(member: Process, pipes: set[str], has_children: bool) -> bool:
+    reads = not member.pipes(written=False).isdisjoint(pipes)
+    if member.name in _JOB_RUNNERS:
+        return has_children or reads
+    if any(name.startswith("socket:") for name, _ in member.files):  # it may be waiting for a server's answer
+        return False
+    sleeps_in = _read(member.pid, "wchan")
+    if has_children:
+        return "sleep" not in sleeps_in
+    # The first also holds for the later stages of a pipeline.
+    return ("pipe" in sleeps_in and bool(member.pipes(written=False))) or ("poll" in sleeps_in and reads)

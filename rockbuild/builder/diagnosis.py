@@ -1,0 +1,116 @@
+"""Finding the first real error in a build's output, and what to try about it."""
+
+import re
+from collections import deque
+
+from rockbuild.basics.errors import RockbuildError
+from rockbuild.model.release import Release, fold
+
+_CONTEXT_LINES = 12
+_ENDING_LINES = 500
+_ERROR = re.compile(
+    r"^CMake Error|(^|[\s:])(fatal )?error: |undefined reference to|^Traceback \(most|: (command )?not found$"
+    r"|No space left on device|ld(\.\w+)?: cannot find|: (Error|Fatal error): "
+)
+# A compiler says this after its linker or assembler gave the cause, which GNU ld does not call an error.
+_SUMMARY = re.compile(r"ld returned \d+ exit status|(linker|assembler) command failed")
+_OVERFLOW = re.compile(r"relocation truncated to fit|relocation \w+ out of range|(relocation|offset) overflow")
+_KILLED = re.compile(
+    r"Killed signal terminated|unable to execute command: Killed|killed by signal 9|terminated with signal 9"
+    r"|^FAILED: \[code=(137|9)\]|^Killed$|: Killed$|Subprocess killed|virtual memory exhausted|out of memory"
+    r"|Cannot allocate memory|(what\(\): +|exception of type )std::bad_alloc"
+)
+_NETWORK = re.compile(
+    r"rockbuild: no downloads|Could(n't| not) resolve|Temporary failure in name resolution|Network is unreachable"
+    r"|offline://|[Uu]nsupported proxy|unknown url type: offline|transport '\w+' not allowed|Each download failed"
+    r"|No matching distribution|No module named '?pip|\bpip3?: (command )?not found|Failed to clone|file DOWNLOAD"
+    r"|externally-managed-environment"
+)
+_PACKAGE = re.compile(
+    r'find_package for module (\S+) called with REQUIRED|provided by "([^"]+)"|Could NOT find (\S+)'
+    r"|fatal error: '?([\w+-]+)[/.]"
+)
+# A compiler's warnings and the source that it quotes may hold any of the words above.
+_QUOTATION = re.compile(r"\s*\d*\s\|( |$)|.*:\d+: (warning|note): ")
+_ESCAPES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
+
+
+class Diagnosis:
+    """Reads a command's output line by line, keeping only what a failure message needs."""
+
+    def __init__(self) -> None:
+        self.killed = False
+        self._network = False
+        self._excerpt: list[str] = []
+        self._open = False
+        self._failed_job: list[str] = []
+        self._job: list[str] = []  # the first lines that the latest job printed, but for warnings
+        self._command_follows = False
+        self._ending: deque[str] = deque(maxlen=_ENDING_LINES)
+
+    def feed(self, line: str) -> None:
+        line = _ESCAPES.sub("", line).rstrip()
+        if re.match(r"\[\d+/\d+\] |ninja: |-- ", line) and not line.startswith("ninja: error"):
+            self._open, self._job = False, []
+            return
+        said = "" if _QUOTATION.match(line) else line
+        self.killed |= _KILLED.search(said) is not None
+        self._network |= _NETWORK.search(said) is not None
+        shown = line if len(line) <= 400 else line[:400] + " ..."
+        self._ending.append(shown)
+        if line.startswith("FAILED: ") and not self._failed_job:
+            self._excerpt, self._open = [], False  # whatever said "error" before this did not stop the build
+            self._failed_job = [shown]
+        elif not self._excerpt and _ERROR.search(said):
+            self._excerpt, self._open = [*(self._job if _SUMMARY.search(said) else ()), shown], True
+        elif self._open and len(self._excerpt) < _CONTEXT_LINES and line:
+            self._excerpt.append(shown)
+        if line.startswith("FAILED: "):
+            self._job, self._command_follows = [], True
+        elif self._command_follows:
+            self._command_follows = False
+        elif said and len(self._job) < _CONTEXT_LINES and not re.search(r": (warning|NOTE): ", said):
+            self._job.append(shown)
+
+    def excerpt(self) -> list[str]:
+        return self._excerpt or [line for line in list(self._ending)[-_CONTEXT_LINES:] if line]
+
+    def ending(self) -> str:
+        """The last of the output, without the lines that only tell progress."""
+        return "".join(f"{line}\n" for line in self._ending)
+
+    def explain(self, component: str, phase: str, release: Release, *, sandboxed: bool) -> RockbuildError:
+        details = self.excerpt()
+        text = " ".join(" ".join(details).split())
+        reason = "build"
+        hint = (
+            f"`rockbuild shell {component}` enters its build environment; a rerun resumes where it stopped. "
+            f"The source in the work folder is a copy: to edit it, use `rockbuild develop {component}`"
+        )
+        if "No space left on device" in text:
+            reason, hint = "disk-full", "free some room, or move --build-dir or --cache-dir; finished work is kept"
+        elif self.killed:
+            reason, hint = "memory", "a job was killed even when run alone, most likely for memory; add memory or swap"
+        elif _OVERFLOW.search(text):
+            hint = "the file is too large to link; device code grows with each target, so build for fewer --targets"
+        elif self._network:
+            reason = "network"
+            hint = (
+                f"a build has no network; pin the download as one more source of {component}, with `into`, and "
+                'point the project at it, as in FETCHCONTENT_SOURCE_DIR_<NAME> = "{source}/<into>"'
+            )
+        elif match := _PACKAGE.search(text):
+            package = next(filter(None, match.groups()))
+            if (provider := _provider(release, package)) and provider != component:
+                reason, hint = "undeclared-dependency", f'if {component} lacks "{provider}" in its depends, add it'
+            elif not match[4]:
+                cure = "its Debian package to system-packages" if sandboxed else "it to this host (`rockbuild doctor`)"
+                hint = f"{package} is not in the build; add its component to depends, or {cure}"
+        return RockbuildError(reason, f"{component} failed to {phase}", hint=hint, details=details)
+
+
+def _provider(release: Release, package: str) -> str | None:
+    for name, component in release.components.items():
+        if fold(package) in map(fold, component.recipe.cmake_packages):
+            return name
+    return release.lookup(package)

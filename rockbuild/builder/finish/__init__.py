@@ -1,0 +1,1 @@
+"""Finishing an install: relocation, system libraries, and what its recipe declares."""

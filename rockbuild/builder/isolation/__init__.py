@@ -1,0 +1,1 @@
+"""Where commands run: in the sandbox, or on the host."""

@@ -1,0 +1,98 @@
+"""Folders made of pinned Debian packages: the sandbox's root, and a few tools to run outside it."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from rockbuild.basics.digests import digest_json
+from rockbuild.basics.processes import Supervisor
+from rockbuild.model.buildroot_lock import Lock, bundled_lock
+from rockbuild.model.toolchains import build_root_spec
+from rockbuild.sources.fetcher import Fetcher
+from rockbuild.store.files import remove_tree, swap_into_place
+from rockbuild.store.folders import check_out, matches
+from rockbuild.store.store import Store
+from rockbuild.store.tree import FOLDER, Entry, Tree, normalised, resolve, with_relative_links, without
+
+LIBRARY_FOLDER = "usr/lib/x86_64-linux-gnu"
+_MERGED_INTO_USR = ("bin", "lib", "lib64", "sbin")
+_MOUNT_POINTS = ("dev", "opt/rocm", "proc", "rockbuild", "sys", "tmp")
+_UNUSED = ("usr/share/doc", "usr/share/info", "usr/share/locale", "usr/share/man")
+_ACCOUNTS = {"etc/passwd": b"builder:x:1000:1000::/rockbuild/home:/bin/sh\n", "etc/group": b"builder:x:1000:\n"}
+
+
+def in_usr(tree: Tree) -> Tree:
+    """A package's files where a system with a merged /usr has them."""
+    moved = {("usr/" + path if path.partition("/")[0] in _MERGED_INTO_USR else path): e for path, e in tree.items()}
+    return with_relative_links(moved | {name: Entry("link", f"usr/{name}") for name in _MERGED_INTO_USR})
+
+
+class BuildRoots:
+    def __init__(self, store: Store, lock: Lock, fetcher: Fetcher, supervisor: Supervisor) -> None:
+        self._store = store
+        self._lock = lock
+        self._fetcher = fetcher
+        self._supervisor = supervisor
+        self._digests: dict[tuple[str, ...], str] = {}
+        self._ready: set[str] = set()
+
+    def digest(self, names: tuple[str, ...]) -> str:
+        """Stands for the root in a key. It comes from the lock, so it needs no download."""
+        if names not in self._digests:
+            checksums = [package.sha256 for package in self._lock.closure(names)]
+            self._digests[names] = digest_json([checksums, build_root_spec().links])
+        return self._digests[names]
+
+    def packages(self, names: Iterable[str]) -> dict[str, Tree]:
+        return {name: in_usr(tree) for name, tree in self._fetcher.packages(self._lock.closure(names)).items()}
+
+    def folder(self, names: tuple[str, ...]) -> Path:
+        """The packages and all that they need, as hard links into the store. Mount it read-only."""
+        digest = self.digest(names)
+        folder = self._store.root / "roots" / digest[:32]
+        if digest not in self._ready:
+            recorded = self._store.recall("roots", digest).get("tree")
+            tree = self._store.listing(recorded) if recorded else None
+            if tree is None or not matches(self._store, tree, folder):
+                self._create(self._tree(names), digest, folder)
+            self._ready.add(digest)
+        return folder
+
+    def command(self, package: str, program: str) -> list[str]:
+        """Run a pinned program on any host, by way of its own loader and libraries."""
+        root = self.folder((package,))
+        libraries = root / LIBRARY_FOLDER
+        loader = [str(libraries / "ld-linux-x86-64.so.2"), "--library-path", "$ORIGIN/../lib/x86_64-linux-gnu"]
+        return [*loader, str(root / "usr/bin" / program)]
+
+    def bubblewrap(self) -> list[str]:
+        """The host's, or ours. It makes the sandbox, so it is never one that somebody's lock pins."""
+        if found := shutil.which("bwrap"):
+            return [found]
+        ours = (
+            self
+            if self._lock is bundled_lock()
+            else BuildRoots(self._store, bundled_lock(), self._fetcher, self._supervisor)
+        )
+        return ours.command("bubblewrap", "bwrap")
+
+    def _create(self, tree: Tree, digest: str, folder: Path) -> None:
+        with self._store.locked(f"root-{digest}", self._supervisor.check), self._store.scratch() as scratch:
+            if not matches(self._store, tree, folder):
+                check_out(self._store, tree, scratch / "root", link=True)
+                os.makedirs(folder.parent, exist_ok=True)
+                swap_into_place(scratch / "root", folder)
+                remove_tree(scratch / "root")
+            self._store.remember("roots", digest, {"tree": self._store.add_tree(tree)})
+
+    def _tree(self, names: tuple[str, ...]) -> Tree:
+        tree: Tree = dict.fromkeys(_MOUNT_POINTS, FOLDER)
+        for package in self.packages(names).values():
+            tree |= package
+        tree |= {path: self._store.add_bytes(text) for path, text in _ACCOUNTS.items()}
+        # No maintainer script runs, so the links that they would make are made here.
+        for path, target in build_root_spec().links.items():
+            if resolve(tree, f"{os.path.dirname(path)}/{target}") in tree:
+                tree[path] = Entry("link", target)
+        return normalised(without(tree, _UNUSED), "the build root")

@@ -1,0 +1,1 @@
+"""The job pool: slots, memory, and what earlier builds took."""

@@ -1,0 +1,82 @@
+"""Watching the running steps' processes, for the memory budget, for learning, and for the report."""
+
+import contextlib
+import re
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+import psutil
+
+from rockbuild.basics.processes import Supervisor
+from rockbuild.basics.reaper import session_members
+from rockbuild.basics.timers import every
+from rockbuild.builder.pool.jobs import JobPool
+from rockbuild.builder.pool.machine import Machine
+
+_INTERVAL_SECONDS = 0.5
+_HEADROOM = 0.9  # of what is available; the rest is for the system and for misjudged jobs
+_LINKER = re.compile(r"(.*-)?(ld(\.\w+)?|lld|mold|lto1.*)")
+
+
+@dataclass(frozen=True)
+class Sample:
+    time: float
+    cores: float  # busy on the whole machine
+    memory: int  # resident in our steps
+    jobs: int
+
+
+@dataclass
+class Peaks:
+    job: int = 0
+    link: int = 0
+    total: int = 0
+
+
+class Monitor:
+    def __init__(self, machine: Machine, supervisor: Supervisor, cap: int | None) -> None:
+        self.samples: list[Sample] = []
+        self.peaks: dict[str, Peaks] = {}
+        self._machine = machine
+        self._supervisor = supervisor
+        self._cap = cap
+        self._budget = self._measure_budget(0)
+
+    def budget(self) -> int:
+        """The memory that all jobs together may use, as of the last look."""
+        return self._budget
+
+    def watching(self, pool: JobPool) -> contextlib.AbstractContextManager[None]:
+        # psutil measures from the previous call in the same thread.
+        return every(_INTERVAL_SECONDS, lambda: self._sample(pool), first=psutil.cpu_percent)
+
+    def _measure_budget(self, ours: int) -> int:
+        budget = int((self._machine.available_memory() + ours) * _HEADROOM)
+        if ours and self._machine.under_pressure():
+            budget = min(budget, ours * 3 // 4)
+        return min(budget, self._cap or budget)
+
+    def _sample(self, pool: JobPool) -> None:
+        owners = self._supervisor.sessions()
+        private: Counter[str] = Counter()
+        for pid, session in session_members(owners):
+            with contextlib.suppress(psutil.Error):
+                process = psutil.Process(pid)
+                memory = process.memory_info()
+                private[owners[session]] += memory.rss - memory.shared  # mapped files are there only once
+                peaks = self.peaks.setdefault(owners[session], Peaks())
+                if _LINKER.fullmatch(process.name()):
+                    peaks.link = max(peaks.link, memory.rss)
+                else:
+                    peaks.job = max(peaks.job, memory.rss)
+        for owner, size in private.items():
+            peaks = self.peaks.setdefault(owner, Peaks())
+            peaks.total = max(peaks.total, size)
+        for lease in pool.running():
+            lease.resident = private[lease.name]
+            # Until now the figure was a guess or a memory; a job that is seen to need more corrects it at once.
+            lease.job_memory = max(lease.job_memory, self.peaks.get(lease.name, Peaks()).job)
+        self._budget = self._measure_budget(private.total())
+        cores = psutil.cpu_percent() / 100 * (psutil.cpu_count() or 1)
+        self.samples.append(Sample(time.time(), round(cores, 2), private.total(), pool.busy()))

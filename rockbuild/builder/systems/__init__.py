@@ -1,0 +1,1 @@
+"""Build systems, which turn a source into installed files."""

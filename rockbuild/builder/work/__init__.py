@@ -1,0 +1,1 @@
+"""Work folders, and when one may be used again."""

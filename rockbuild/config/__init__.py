@@ -1,0 +1,1 @@
+"""Where settings come from: flags, variables, files, locks, and what a build folder remembers."""

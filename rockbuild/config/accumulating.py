@@ -1,0 +1,47 @@
+"""--set, --from-source and --system add up over commands, as in a CMake build folder, until a flag undoes them.
+
+Entries keep their order and spelling here, and the later wins: telling which mean the same takes the manifest.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+Warn = Callable[[str], None]
+
+# Each setting, with the flag that undoes an entry of it.
+UNDOING = {"overrides": "unset", "from_source": "prebuilt", "system": "no_system"}
+
+
+def added_up(*layers: Any) -> dict[str, Any]:
+    entries: dict[str, Any] = {}
+    for layer in layers:
+        for name, value in layer.items() if isinstance(layer, Mapping) else dict.fromkeys(layer).items():
+            entries.pop(name, None)
+            entries[name] = value
+    return entries
+
+
+def without_entries(entries: Any, unwanted: Iterable[str], manifest: str) -> dict[str, Any]:
+    from rockbuild.model.release import load_release
+    from rockbuild.planner.overrides import Override
+
+    release = load_release(manifest)
+
+    def meaning(text: str) -> tuple[str, str]:
+        override = Override.read(release, text)
+        return override.component, override.variable
+
+    gone = set(map(meaning, unwanted))
+    return {name: value for name, value in added_up(entries).items() if meaning(name) not in gone}
+
+
+def accumulated(
+    earlier: Mapping[str, Any], given: Mapping[str, Any], flags: Mapping[str, Any], manifest: str, warn: Warn
+) -> dict[str, Any]:
+    totals = {setting: added_up(earlier.get(setting, ()), given.get(setting, ())) for setting in UNDOING}
+    for setting, flag in UNDOING.items():
+        for undone in flags.get(flag, ()):
+            before, totals[setting] = totals[setting], without_entries(totals[setting], [undone], manifest)
+            if before and before == totals[setting]:  # no error, so that a command can be repeated
+                warn(f"--{flag.replace('_', '-')} {undone} matches none of: {', '.join(before)}")
+    return totals | {"from_source": tuple(totals["from_source"])}

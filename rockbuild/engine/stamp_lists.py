@@ -1,0 +1,60 @@
+"""The lists of what a build reads and writes, for `unchanged`."""
+
+import os
+import sysconfig
+from collections.abc import Iterable
+
+from rockbuild.builder.context import Context
+from rockbuild.config.locks import saved_lock_path
+from rockbuild.config.resolve import config_path
+from rockbuild.dist.assemble import record_path
+from rockbuild.engine.stamp import Watched
+from rockbuild.model import proofs
+from rockbuild.model.buildroot_lock import LOCK_NAME
+from rockbuild.model.data import DATA, PACKAGE
+from rockbuild.model.settings import is_manifest_path
+from rockbuild.store.host_files import LISTED, UNKNOWN, path_of
+from rockbuild.store.store import Result
+
+
+def can_be_watched(context: Context, results: Iterable[Result]) -> bool:
+    """Not if the answer depends on the machine's GPUs, on a missing sandbox, or on what cannot be seen."""
+    settings = context.settings
+    if any(UNKNOWN in result.host_files.values() for result in results):
+        return False
+    as_asked = context.sandboxed != settings.host
+    return as_asked and not settings.host_cmake and "native" not in (settings.targets or "").casefold()
+
+
+def inputs_of(context: Context, names: Iterable[str], results: Iterable[Result]) -> Watched:
+    """For the components in `names`, and the places where a nearer file could appear."""
+    release, settings = context.project.release, context.settings
+    components = [release.components[name] for name in sorted(names)]
+    inner = {"components", f"toolchain/{LOCK_NAME}"}
+    inner |= {f"components/{name}.toml" for name in release.components}
+    inner |= {f"patches/{patch}" for each in components for patch in each.pin.patches}
+    inner |= {f"toolchain/{file}" for each in components for file in each.recipe.install.files.values()}
+    files = [f"{root}/{path}" for root in release.roots for path in sorted(inner)]
+    files += [str(file.path) for file in release.files] + [sysconfig.get_path("purelib")]
+    files += [str(proofs.record_path(file.path)) for file in release.files]
+    files += [f"{file.path.parent}/{file.data['extends']}.toml" for file in release.files if "extends" in file.data]
+    # A folder's status moves with its entries, which matter only if it was listed.
+    used = {subject for result in results for subject in result.host_files}
+    files += sorted(path_of(each) for each in used if each.endswith(LISTED) or not os.path.isdir(path_of(each)))
+    files += [str(settings.sign_key)] if settings.sign_key else []
+    files += [os.path.abspath(settings.manifest)] if is_manifest_path(settings.manifest) else []
+
+    sources = [str(PACKAGE), str(DATA / "toolchain")]
+    for each in components:
+        pinned = (*each.pin.source, *(each.pin.prebuilt.source if each.pin.prebuilt else ()))
+        local = [source.path for source in pinned if source.path and os.path.isdir(source.path)]
+        sources += [settings.develop[each.name]] if each.name in settings.develop else local
+    against = [str(settings.against)] if settings.against else []
+    return Watched(files + against, list(dict.fromkeys(sources)), [path for path in against if os.path.isdir(path)])
+
+
+def outputs_of(context: Context, results: Iterable[Result]) -> Watched:
+    settings = context.settings
+    files = [str(context.store.result_path(result.key)) for result in results]
+    files += [str(record_path(settings)), str(config_path(settings)), str(saved_lock_path(settings))]
+    return Watched(files, [], [str(settings.dist)])

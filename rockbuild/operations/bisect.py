@@ -1,0 +1,166 @@
+"""`bisect`: the component, and then the commit, that turned a good lock into a bad one."""
+
+import copy
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rockbuild.basics.digests import digest_json
+from rockbuild.basics.errors import RockbuildError, UsageError
+from rockbuild.builder.context import Context
+from rockbuild.config.locks import LockDocument, folders_taken, read_lock_document, settings_for_lock, sources_of
+from rockbuild.dist.environment import tree_variables
+from rockbuild.engine.session import holding_build_folder, opened
+from rockbuild.model.events import Listener, Notice
+from rockbuild.model.release import load_release
+from rockbuild.model.settings import Settings
+from rockbuild.operations import build as building
+from rockbuild.planner.graph import Graph
+from rockbuild.planner.plan import load_project
+from rockbuild.sources.repositories import Remote
+from rockbuild.store.files import claim_folder
+
+SKIP_CODE = 125
+# These say nothing about the state under test.
+_OF_THE_MACHINE = {"checksum", "disk-full", "download", "git", "missing-tool", "offline", "permission", "system"}
+_OF_THE_MIX = {"patch", "bad-source"}
+
+
+@dataclass(frozen=True)
+class State:
+    """A lock on the way from the good one to the bad one, named by the last change that it has."""
+
+    label: str
+    document: LockDocument
+    component: str | None = None
+    commit: str | None = None
+    is_mixed: bool = False  # it has new patches on an older commit than they were made for
+
+
+@dataclass
+class _Trials:
+    context: Context
+    command: Sequence[str]
+    verdicts: dict[str, bool | None] = field(default_factory=dict)  # None: it cannot be tested
+
+    def is_good(self, state: State) -> bool | None:
+        digest = digest_json(state.document)
+        if digest not in self.verdicts:
+            self.context.listener(Notice(f"trying {state.label}"))
+            self.verdicts[digest], why = self._try(state)
+            word = {True: "good", False: "bad", None: "skipped"}[self.verdicts[digest]]
+            self.context.listener(Notice(f"{state.label}: {word}{why and f' ({why})'}"))
+        return self.verdicts[digest]
+
+    def _try(self, state: State) -> tuple[bool | None, str]:
+        settings = settings_for_lock(self.context.settings, state.document, self.context.settings.build_dir / "bisect")
+        try:
+            outcome = building.build(settings, [], False, self.context.listener)
+        except UsageError as error:  # half of one lock and half of the other need not make a release
+            return None, error.message
+        for fault in outcome.errors:
+            if fault.reason in _OF_THE_MACHINE:
+                raise fault
+            if state.is_mixed and fault.reason in _OF_THE_MIX:
+                return None, fault.message
+        if not outcome.ok or not self.command:
+            return outcome.ok, "" if outcome.ok else str(outcome.errors[0])
+        log = settings.log_dir / f"command-{len(self.verdicts) + 1}.log"
+        try:
+            with log.open("wb") as stream:
+                environment = os.environ | tree_variables(settings.dist, os.environ)
+                environment["ROCKBUILD_BUILD_DIR"] = str(settings.build_dir)  # for a command that is rockbuild
+                code = self.context.supervisor.run(self.command, env=environment, on_line=stream.write).code
+        except (FileNotFoundError, PermissionError) as error:  # such as a program that is no longer installed
+            return False, f'cannot run "{self.command[0]}": {error.strerror}'
+        return None if code == SKIP_CODE else code == 0, f"exit status {code}; see {log}" if code else ""
+
+    def first_bad(self, states: Sequence[State]) -> tuple[int, int]:
+        """The last good state and the first bad one. The ends are known; any between those two could not be tested."""
+        good, bad = 0, len(states) - 1
+        skipped: set[int] = set()
+        while open_ones := [index for index in range(good + 1, bad) if index not in skipped]:
+            middle = open_ones[len(open_ones) // 2]
+            verdict = self.is_good(states[middle])
+            if verdict is None:
+                skipped.add(middle)
+            good, bad = (middle, bad) if verdict else (good, bad if verdict is None else middle)
+        return good, bad
+
+
+def bisect(
+    settings: Settings, good: Path, bad: Path, command: Sequence[str], listener: Listener
+) -> tuple[list[State], int]:
+    """The changes that may be the first bad one, which are several only after skips, and the number of trials."""
+    ends = [State(str(path), read_lock_document(path)) for path in (good, bad)]
+    states = [ends[0], *_by_component(ends[0].document, ends[1].document, Graph(load_release(str(bad))).order)]
+    if len(states) == 1:
+        raise UsageError(
+            "usage", f"{good} and {bad} pin the same things", hint="give the locks of two different nights"
+        )
+    with opened(load_project(settings), listener) as context, holding_build_folder(settings, listener):
+        context.store.open_for_writing()
+        claim_folder(settings.build_dir / "bisect", "--build-dir")
+        trials = _Trials(context, command)
+        for end, expected in zip(ends, (True, False), strict=True):
+            if trials.is_good(end) is not expected:
+                hint = "the good lock comes first, and COMMAND must exit 0 for it alone"
+                raise RockbuildError("bisect", f"{end.label} is not {'good' if expected else 'bad'}", hint=hint)
+        last_good, first_bad = trials.first_bad(states)
+        if first_bad == last_good + 1 and states[first_bad].component:
+            remote = Remote(context.store, context.supervisor, settings)
+            states = [states[last_good], *_by_commit(remote, states[last_good], states[first_bad])]
+            last_good, first_bad = trials.first_bad(states)
+    return states[last_good + 1 : first_bad + 1], len(trials.verdicts)
+
+
+def _own_files(document: LockDocument, name: str) -> set[str]:
+    return {f"patches/{patch}" for patch in document["components"].get(name, {}).get("patches", ())}
+
+
+def _by_component(good: LockDocument, bad: LockDocument, order: list[str]) -> Iterator[State]:
+    """First what all components share, then each component, dependencies first, and last the choice of components."""
+    shared = {name: content for name, content in bad["files"].items() if not name.startswith("patches/")}
+    mixed = good | {"settings": bad["settings"], "files": good["files"] | shared}
+    if mixed != good:
+        yield State("the settings, the build root or another file of toolchain/", mixed)
+    for name in order:
+        moved = mixed | {table: mixed[table] | {name: bad[table][name]} for table in ("components", "recipes")}
+        moved["files"] = mixed["files"] | {
+            file: bad["files"][file] for file in _own_files(bad, name) & bad["files"].keys()
+        }
+        if moved != mixed:
+            yield State(name, mixed := moved, name)
+    if any(mixed.get(key) != bad.get(key) for key in ("profiles", "version", "exclude-targets")):
+        yield State("the release's version or its choice of components", bad)
+
+
+def _by_commit(remote: Remote, good: State, bad: State) -> list[State]:
+    """The component's other changes come first, on the old commits; then each commit of each of its repositories."""
+    name = bad.component
+    assert name
+    old, new = (sources_of(state.document["components"].get(name, {})) for state in (good, bad))
+    histories = {
+        index: remote.history(later["git"], earlier["commit"], later["commit"], folders_taken(later))
+        for index, (earlier, later) in enumerate(zip(old, new, strict=False))
+        if "commit" in earlier.keys() & later.keys() and earlier["commit"] != later["commit"]
+    }
+    histories = {index: commits for index, commits in histories.items() if commits}
+    if not histories:
+        return [State(f"the pin, patches or recipe of {name}", bad.document, name)]
+
+    def at(document: LockDocument, commits: dict[int, str]) -> LockDocument:
+        pin = copy.deepcopy(document["components"][name])
+        for index, commit in commits.items():
+            sources_of(pin)[index]["commit"] = commit
+        return document | {"components": document["components"] | {name: pin}}
+
+    document = at(bad.document, {index: old[index]["commit"] for index in histories})
+    mixed = document != good.document
+    states = [State(f"the patches or recipe of {name}", document, name, is_mixed=True)] if mixed else []
+    for index, commits in histories.items():
+        for commit in commits or ():
+            document = at(document, {index: commit.id})
+            states.append(State(f"{name} {commit.id[:12]} {commit.subject}", document, name, commit.id, mixed))
+    return states

@@ -1,0 +1,96 @@
+"""Removing what rockbuild made, and nothing else."""
+
+import contextlib
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from rockbuild.basics.errors import RockbuildError, UsageError
+from rockbuild.builder.work.workspace import Workspace
+from rockbuild.config import resolve as config
+from rockbuild.dist.assemble import TreeRecord, check_ownership, users_files
+from rockbuild.engine import stamp as unchanged
+from rockbuild.engine.forecast import last_results
+from rockbuild.engine.session import holding_build_folder
+from rockbuild.model.events import Listener, Notice
+from rockbuild.model.release import load_release
+from rockbuild.model.settings import Settings
+from rockbuild.store.files import OWNER_MARK, is_ours, remove_tree
+from rockbuild.store.shelf import Shelf
+from rockbuild.store.store import Store
+
+
+def clean_folder(settings: Settings, listener: Listener, *, forget: bool) -> list[Path]:
+    """The tree, work folders and logs. With `forget`, also the settings that the folder remembers."""
+    if not is_ours(settings.state_dir):
+        return []
+    check_ownership(settings)
+    with holding_build_folder(settings, listener):
+        unchanged.forget(settings)
+        forgotten = [config.config_path(settings)] if forget else []
+        removed = [path for path in (settings.dist, settings.work_dir, settings.log_dir, *forgotten) if path.exists()]
+        theirs = users_files(settings.dist, TreeRecord.load(settings))
+        Shelf(settings.build_dir, listener).clear(settings.dist, theirs)
+        logs = _our_logs(settings)
+        _remove_work(settings, list(settings.work_dir.iterdir()), listener)
+        for path in [*logs, *forgotten]:
+            path.unlink(missing_ok=True)
+        (settings.work_dir / OWNER_MARK).touch()  # which ends the results that `develop` made in it
+        for folder in (settings.work_dir, settings.log_dir):
+            if others := sorted(path.name for path in folder.iterdir() if path.name != OWNER_MARK):
+                listener(Notice(f"{folder} keeps what rockbuild did not write: {', '.join(others)}"))
+            elif not folder.is_symlink():
+                remove_tree(folder)
+        with contextlib.suppress(OSError):  # dist/ may hold the user's own files
+            settings.dist.parent.rmdir()
+    return removed
+
+
+def clean_components(settings: Settings, names: Sequence[str], listener: Listener) -> list[Path]:
+    """Their work folders and current results, so that the next build compiles them again."""
+    release, store = load_release(settings.manifest), Store(settings.cache_dir)
+    names = [release.component(name).name for name in names]
+    if not is_ours(settings.state_dir):
+        return []
+    built_here = TreeRecord.load(settings).components
+    if settings.against and built_here and (borrowed := [name for name in names if name not in built_here]):
+        message = f"{borrowed[0]} is not built here, but taken from --against {settings.against}"
+        raise UsageError("usage", message, hint=f"`rockbuild build {borrowed[0]}` builds it; --no-against ends that")
+    with holding_build_folder(settings, listener):
+        unchanged.forget(settings)
+        results = [store.result_path(latest.key) for name in names if (latest := last_results(settings, name)[0])]
+        folders = [folder for name in names for folder in settings.work_folders(name)]
+        removed = [path for path in (*folders, *results) if path.exists()]
+        _remove_work(settings, folders, listener)
+        for path in results:
+            path.unlink(missing_ok=True)
+    return removed
+
+
+def _our_logs(settings: Settings) -> list[Path]:
+    names = {path.stem for path in settings.state_dir.glob("components/*.json")} | set(os.listdir(settings.work_dir))
+    with contextlib.suppress(UsageError):  # a broken manifest stops no cleaning
+        names |= load_release(settings.manifest).components.keys()
+    logs = settings.log_dir.glob("*.log")
+    return [log for log in logs if re.sub(r"\.(shell|test)$", "", log.stem) in names or log.stem.startswith("smoke-")]
+
+
+def _remove_work(settings: Settings, folders: Sequence[Path], listener: Listener) -> None:
+    for folder in filter(Path.is_dir, folders):
+        Workspace(Store(settings.cache_dir), Shelf(settings.build_dir, listener), folder).remove()
+
+
+def clean_cache(settings: Settings) -> list[Path]:
+    store = Store(settings.cache_dir)
+    if not is_ours(store.root):
+        return []
+    with store.alone() as granted:
+        if not granted:
+            raise RockbuildError("busy", f"a build is using {settings.cache_dir}", hint="wait for it, or stop it")
+        # The mark goes last, or an interruption would leave a folder that looks like someone else's.
+        for inner in sorted(store.root.iterdir(), key=lambda each: each.name == OWNER_MARK):
+            remove_tree(inner)
+        if not store.root.is_symlink():
+            store.root.rmdir()
+    return [store.root]

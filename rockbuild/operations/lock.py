@@ -1,0 +1,63 @@
+"""Bringing the build-root lock in line with a release's recipes."""
+
+import contextlib
+from dataclasses import replace
+from pathlib import Path
+
+from rockbuild.basics.errors import UsageError
+from rockbuild.basics.processes import Supervisor
+from rockbuild.model.buildroot_lock import LOCK_NAME, Lock, read_lock
+from rockbuild.model.data import DATA
+from rockbuild.model.release import Release, bundled_releases, load_release
+from rockbuild.model.settings import Settings
+from rockbuild.model.toolchains import build_root_spec
+from rockbuild.operations.init import own_root
+from rockbuild.sources.buildroot_lock import resolve_packages, write_lock
+from rockbuild.store.store import Store
+
+
+def relock(settings: Settings, *, update: bool) -> tuple[Path, list[str]]:
+    """The lock's path, and a line for each package that changed. Without `update`, what is locked keeps its version."""
+    release = load_release(settings.manifest)
+    root = own_root(release)
+    # The bundled lock serves every bundled release.
+    releases = [load_release(name) for name in bundled_releases()] if root == DATA else [release]
+    wanted, alone = _package_names(releases)
+    before = Lock(root, {})
+    if found := release.read(f"toolchain/{LOCK_NAME}"):
+        with contextlib.suppress(UsageError):  # a damaged lock is written anew
+            before = read_lock(found.path, found.content)
+
+    packages = {} if update else dict(before.packages)
+    for name in wanted & alone & packages.keys():
+        if not packages[name].depends:  # a lock may be older than the mark
+            packages[name] = replace(packages[name], alone=True)
+    if (wanted | alone) - packages.keys() or any(packages[name].alone for name in wanted):
+        store = Store(settings.cache_dir)
+        store.open_for_writing()
+        with contextlib.closing(Supervisor()) as supervisor:
+            fresh = resolve_packages(store, supervisor, wanted, alone, before.packages.values())
+        for package in fresh:
+            if packages.setdefault(package.name, package).alone:
+                packages[package.name] = replace(packages[package.name], depends=package.depends, alone=package.alone)
+    path = root / "toolchain" / LOCK_NAME
+    in_roots = {package.name for package in Lock(path, packages).closure(wanted)}
+    packages |= {name: replace(packages[name], depends=(), alone=True) for name in alone - in_roots}
+    kept = Lock(path, packages).closure(wanted | alone)
+    write_lock(path, kept)
+
+    old, new = ({package.name: package.version for package in each} for each in (before.packages.values(), kept))
+    changed = sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
+    return path, [f"{name}: {old.get(name, '(absent)')} -> {new.get(name, '(absent)')}" for name in changed]
+
+
+def _package_names(releases: list[Release]) -> tuple[set[str], set[str]]:
+    """Packages that come with their dependencies, and packages that are sources and come alone."""
+    wanted, alone = {*build_root_spec().base, *build_root_spec().tools}, set[str]()
+    for component in (each for release in releases for each in release.components.values()):
+        recipe, prebuilt = component.recipe, component.pin.prebuilt
+        for table in (recipe, recipe.tests, prebuilt):
+            wanted.update(table.system_packages if table else ())
+        for source in (*component.pin.source, *(prebuilt.source if prebuilt else ())):
+            alone.update(source.packages)
+    return wanted, alone

@@ -1,0 +1,175 @@
+"""`package`: checking that the tree may be shipped, then writing each format and its documents."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from rockbuild.basics.digests import digest_bytes, digest_file
+from rockbuild.basics.errors import RockbuildError, UsageError
+from rockbuild.builder.context import Context
+from rockbuild.builder.finish.system_libraries import HOST_LIBRARY_PREFIX
+from rockbuild.config.locks import lock_text, saved_lock_path
+from rockbuild.dist.assemble import TreeRecord
+from rockbuild.dist.ownership import entry_at, is_theirs, tree_written_to
+from rockbuild.dist.stack import STACK_PATH, public_pins, read_stack
+from rockbuild.dist.verify import verify_tree
+from rockbuild.engine.as_built import require_as_chosen
+from rockbuild.engine.forecast import last_results
+from rockbuild.engine.session import holding_build_folder, opened
+from rockbuild.model.buildroot_lock import LOCK_NAME, read_lock
+from rockbuild.model.events import TREE, Listener, Notice, Phase
+from rockbuild.model.settings import Settings
+from rockbuild.package.formats import native, parts
+from rockbuild.package.formats.deb import write_debs
+from rockbuild.package.formats.rpm import write_rpms
+from rockbuild.package.formats.tar import write_tarballs
+from rockbuild.package.formats.wheel import wheel_version, write_wheel
+from rockbuild.package.modulefiles import modulefiles
+from rockbuild.package.product import Choices, Product, read_tree
+from rockbuild.package.provenance import provenance
+from rockbuild.package.sbom import sbom
+from rockbuild.planner.plan import load_project
+from rockbuild.store.files import read_json, write_atomically
+from rockbuild.store.tree import Entry
+
+CHECKSUMS = "SHA256SUMS"
+_WRITERS: dict[str, Callable[[Context, Product, Path], list[Path]]] = {
+    "tar": write_tarballs,
+    "deb": write_debs,
+    "rpm": write_rpms,
+    "wheel": write_wheel,
+}
+_NATIVE = ("deb", "rpm")
+
+
+def package(
+    settings: Settings, formats: Sequence[str], choices: Choices, output: Path, listener: Listener
+) -> list[Path]:
+    """Returns the files written. They appear only once all are complete, and other files in `output` stay."""
+    if output.resolve().is_relative_to(settings.dist):
+        raise UsageError("bad-path", f"--output {output} is inside the tree", hint="choose another folder")
+    if choices.split and "tar" not in formats:
+        raise UsageError("usage", "--split divides a tarball, and none is asked for", hint="add --format tar")
+    for form in set(formats) & set(_NATIVE):
+        native.require_tool(form)
+    read_stack(settings.dist)
+    _listed_files(output)
+    with opened(load_project(settings), listener) as context, holding_build_folder(settings, listener):
+        product = shippable(context, choices)
+        if "wheel" in formats:
+            wheel_version(product)
+        for name, each in product.components.items() if set(formats) & set(_NATIVE) else ():
+            if each["license"] and not parts.licence_files(product, name):
+                listener(Notice(f"{name} installs no licence text; its packages only name the licence", warning=True))
+        if any(HOST_LIBRARY_PREFIX in path for path in product.tree):
+            message = "the tree bundles libraries of this host, and has neither their licence texts nor their versions"
+            listener(Notice(message, "build in the sandbox, or with --system-libraries", warning=True))
+        output.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".rockbuild-", dir=output) as temporary:
+            staging = Path(temporary).resolve()
+            names = _write_all(context, product, list(dict.fromkeys(formats)), staging)
+            _refuse_others_files(product, output, staging, names)
+            for name in names:
+                (output / name).parent.mkdir(parents=True, exist_ok=True)
+                (staging / name).replace(output / name)
+        update_checksums(output, names)
+    return [output / name for name in [*names, CHECKSUMS]]
+
+
+def shippable(context: Context, choices: Choices) -> Product:
+    """The build folder's tree, if it is whole, checked, and made of pinned sources."""
+    settings = context.settings
+    stack = read_stack(settings.dist)
+    require_as_chosen(context.project)
+    if settings.require_sandbox and stack["mode"] != "sandbox":
+        raise UsageError("stale-tree", "the tree was built without the sandbox", hint="build it with --require-sandbox")
+    if any(each.get("source", []) != public_pins(each) for each in stack["components"].values()):
+        message = f"{STACK_PATH} has a URL with a query, which may hold a token"
+        raise RockbuildError("stale-tree", message, hint="`rockbuild build` writes it without")
+    states = {"develop": "is built from a checkout", "out-of-date": "is out of date"}
+    faults = [
+        f"{name} {text}" for name, each in stack["components"].items() for key, text in states.items() if each[key]
+    ]
+    faults += ["part of it comes from --against"] if stack["against"] else []
+    if faults and not choices.allow_develop:
+        hint = "return to the pins (`develop --stop`, --no-against) and build, or pass --allow-develop"
+        raise RockbuildError("developed", "the tree does not come from its pins alone", hint=hint, details=faults)
+
+    results = {
+        name: last_results(settings, name)[0] for name, each in stack["components"].items() if not each["borrowed"]
+    }
+    if doubted := [name for name, result in results.items() if result and not context.store.believes(result.believed)]:
+        message = f"no key of --trust vouches for {', '.join(doubted)}"
+        raise UsageError("stale-tree", message, hint="run `rockbuild build` with these keys first")
+
+    record = TreeRecord.load(settings)
+    if record.unfinished:
+        message = f"the tree lacks {', '.join(record.unfinished)}, which failed or could not start"
+        raise RockbuildError("stale-tree", message, hint="build again until it succeeds, or choose another --profile")
+
+    context.store.open_for_writing()
+    context.listener(Phase(TREE, "verify"))
+    recorded = {path: Entry(*entry) for path, (entry, _) in record.files.items()}
+    tree = read_tree(settings.dist, tree_written_to(settings.dist) | recorded)
+    if settings.verify:  # even if the build did, since that may have been a developer's quick audit
+        for error in verify_tree(context, settings.dist, unproven=()).errors():
+            raise error
+    epoch = stack["epoch"] if settings.epoch is None else settings.epoch
+    return Product(settings.dist, tree, stack, choices, epoch, settings.prefix)
+
+
+def _write_all(context: Context, product: Product, formats: Sequence[str], staging: Path) -> list[str]:
+    saved = read_json(saved_lock_path(context.settings))
+    if not saved:
+        raise RockbuildError("no-tree", "the build folder has lost its tree's lock", hint="run `rockbuild build` again")
+    lock_name, lock = f"{product.stem}.lock", lock_text(saved)
+    build_root = read_lock(staging / lock_name, saved["files"][f"toolchain/{LOCK_NAME}"].encode())
+    documents = {lock_name: lock, f"{product.stem}.cdx.json": _json(sbom(product, build_root)), **modulefiles(product)}
+    names: list[str] = []
+    for form in formats:
+        context.listener(Phase(TREE, f"package as {form}"))
+        made = {path.name: digest_file(path) for path in _WRITERS[form](context, product, staging)}
+        statement = provenance(product, form, made, (lock_name, digest_bytes(lock)))
+        documents[f"{product.stem}.{form}.provenance.json"] = _json(statement)
+        names += made
+    for name, content in documents.items():
+        write_atomically(staging / name, content)
+    return [*names, *sorted(documents)]
+
+
+def _json(document: object) -> bytes:
+    return json.dumps(document, indent=1, sort_keys=True).encode() + b"\n"
+
+
+def _listed_files(folder: Path) -> dict[str, str]:
+    """The digest of each file that the folder's list of checksums names."""
+    path = folder / CHECKSUMS
+    lines = os.fsdecode(path.read_bytes()).splitlines() if path.exists() else []
+    if not all(re.fullmatch(r"[0-9a-f]{64}  .+", line) for line in lines):
+        raise UsageError("exists", f"{path} is not as rockbuild writes it", hint="move it, or choose another --output")
+    return {line[66:]: line[:64] for line in lines}
+
+
+def _refuse_others_files(product: Product, output: Path, staging: Path, names: Sequence[str]) -> None:
+    """Only what an earlier `package` wrote for these targets is replaced. Names of debs and rpms hold none."""
+    listed = _listed_files(output)
+    for name in (name for name in names if os.path.lexists(output / name)):
+        if is_theirs(output / name, Entry("file", listed.get(name, "?")), entry_at(staging / name)):
+            message = f"{output / name} exists, and is not as rockbuild wrote it"
+            raise UsageError("exists", message, hint="move it away, or choose another --output or --name")
+    for path in output.glob("*.provenance.json"):
+        theirs = {each.get("name") for each in read_json(path).get("subject", ())}
+        ours = re.fullmatch(rf"{re.escape(product.stem)}\.\w+\.provenance\.json", path.name)
+        if not ours and (shared := sorted(name for name in theirs.intersection(names) if (output / name).exists())):
+            hint = "choose another --output, --name or --revision"
+            raise UsageError("exists", f"{output / shared[0]} was made for other targets", hint=hint)
+
+
+def update_checksums(folder: Path, names: Iterable[str]) -> None:
+    """Lines for other files that are still there stay, so that one folder can collect several formats."""
+    digests = {name: digest for name, digest in _listed_files(folder).items() if (folder / name).is_file()}
+    digests |= {name: digest_file(folder / name) for name in names}
+    write_atomically(folder / CHECKSUMS, os.fsencode("".join(f"{digests[name]}  {name}\n" for name in sorted(digests))))

@@ -1,0 +1,79 @@
+"""`pin`: moving a component's source, and filling in the commit or checksum."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from rockbuild.basics.errors import UsageError
+from rockbuild.builder.context import Context
+from rockbuild.engine.session import opened
+from rockbuild.model.events import Listener, Notice
+from rockbuild.model.release import Component
+from rockbuild.model.schema import Source
+from rockbuild.model.settings import Settings
+from rockbuild.operations.init import editing_pin, own_root
+from rockbuild.planner.plan import load_project
+from rockbuild.sources.repositories import Remote
+
+_ORIGIN_KEYS = ("url", "debian", "sha256", "git", "commit", "path", "packages")
+
+
+def move_pin(
+    settings: Settings, spelling: str, reference: str, repository: str | None, listener: Listener
+) -> tuple[str, dict[str, str]]:
+    """Of several sources, the first moves. Returns the component's name and the values written."""
+    project = load_project(settings)
+    component = project.release.component(spelling)
+    own_root(project.release)
+    old = component.pin.source[0] if component.pin.source else None
+    with opened(project, listener) as context:
+        context.store.open_for_writing()
+        if repository and os.path.exists(repository):
+            repository = os.path.abspath(repository)
+        is_archive = "://" in reference or (os.path.isfile(reference) and not (old and old.git))
+        if address := repository or (old.git if old and not is_archive else None):
+            commit = Remote(context.store, context.supervisor, settings).resolve(address, reference)
+            origin = {"git": address, "commit": commit}
+        else:
+            origin = _archive(context, component, old, reference, is_archive)
+
+    numbers = re.findall(r"\d+(?:\.\d+)+", reference.rpartition("/")[2])
+    version = {"version": numbers[-1]} if numbers else {}
+    with editing_pin(project.release, component) as pin:
+        _write_origin(pin, component, origin, keep_address=bool(old and old.git and not repository and not is_archive))
+        pin.update(version)
+        if "prebuilt" in pin:
+            message = f"{component.name} is still installed from its prebuilt form, which has not moved"
+            listener(Notice(message, f"move or remove that too, or pass --from-source {component.name}", warning=True))
+    return component.name, origin | version
+
+
+def _archive(context: Context, component: Component, old: Source | None, reference: str, whole: bool) -> dict[str, str]:
+    url = reference if "://" in reference else Path(reference).resolve().as_uri()
+    if not whole:
+        if old is None or not old.url:
+            hint = "give the archive's whole URL as REF, or a repository with --git"
+            raise UsageError("usage", f"{component.name} is not pinned to a repository or a URL", hint=hint)
+        url = _moved_url(old.url[0], component.pin.version, reference)
+    return {"url": url, "sha256": context.fetcher.downloader.fetch_unpinned(url)}
+
+
+def _moved_url(url: str, version: str | None, reference: str) -> str:
+    """A version replaces the old one; any other REF replaces the archive's name, as forges name them by tag."""
+    if version and version in url and re.fullmatch(r"\d+(\.\d+)+\S*", reference):
+        return re.sub(rf"(?<![\d.]){re.escape(version)}(?!\.?\d)", lambda _: reference, url)
+    url = url.replace("/refs/tags/", "/")
+    return re.sub(r"[^/]+?(?=(\.tar(\.\w+)?|\.tgz|\.zip)$)", lambda _: reference, url)
+
+
+def _write_origin(pin: Any, component: Component, origin: dict[str, str], *, keep_address: bool) -> None:
+    if "source" not in pin:  # it comes from an extended release, and a source is overridden whole
+        sources = [each.model_dump(by_alias=True, mode="json", exclude_unset=True) for each in component.pin.source]
+        pin["source"] = sources if len(sources) > 1 else sources[0] if sources else {}
+    source = pin["source"][0] if isinstance(pin["source"], list) else pin["source"]
+    for key in _ORIGIN_KEYS + (() if "git" in origin else ("branch",)):
+        if key in source and key not in origin:
+            del source[key]
+    # An address that stays keeps its spelling, which may be a relative path.
+    source.update({key: value for key, value in origin.items() if not (keep_address and key == "git")})

@@ -1,0 +1,128 @@
+"""`why`: what made a component rebuild, or will, followed through its dependencies to the root cause."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rockbuild.builder.context import Context
+from rockbuild.dist.assemble import TreeRecord
+from rockbuild.engine.against import borrow
+from rockbuild.engine.forecast import BORROWED, Forecast, changes_since, forecast, last_results
+from rockbuild.engine.session import opened
+from rockbuild.model.events import Listener
+from rockbuild.model.settings import Settings
+from rockbuild.operations.build import known_outputs
+from rockbuild.planner.changes import Change, changes
+from rockbuild.planner.keys import Document
+from rockbuild.planner.plan import load_project, make_plan
+from rockbuild.planner.steps import Step
+from rockbuild.sources.fetcher import local_folders
+from rockbuild.store.store import Result
+from rockbuild.store.tree import Entry, Tree
+
+State = Literal["new", "pending", "maybe", "missing", "switch", "rebuilt", "current", "skipped", "borrowed"]
+
+
+@dataclass(frozen=True)
+class Cause:
+    change: Change
+    causes: list["Cause"] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, object]:
+        return {**vars(self.change), "causes": [cause.as_json() for cause in self.causes]}
+
+
+@dataclass(frozen=True)
+class Explanation:
+    component: str
+    state: State
+    causes: list[Cause]
+
+
+def explain(settings: Settings, spelling: str, listener: Listener) -> Explanation:
+    project = load_project(settings)
+    name = project.release.component(spelling).name
+    built_here = TreeRecord.load(settings).components.keys() & project.release.components.keys()
+    if settings.against and built_here and name not in built_here:
+        return Explanation(name, "borrowed", [Cause(Change("reason", str(settings.against), None, None))])
+    plan = make_plan(project, [name, *(built_here if settings.against else ())], strict=False)
+    if name in plan.skipped:
+        return Explanation(name, "skipped", [Cause(Change("reason", plan.skipped[name], None, None))])
+    with opened(project, listener) as context:
+        forecasts = forecast(context, plan.steps, known_outputs(borrow(context, plan)))
+        return _Explainer(context, plan.steps, forecasts).explain(name)
+
+
+class _Explainer:
+    def __init__(self, context: Context, steps: Mapping[str, Step], forecasts: Mapping[str, Forecast]) -> None:
+        self._context = context
+        self._steps = steps
+        self._forecasts = forecasts
+        self._followed: set[str] = set()
+
+    def explain(self, name: str) -> Explanation:
+        expected, step = self._forecasts[name], self._steps[name]
+        latest, previous = last_results(self._context.settings, name)
+        cached = expected.result or expected.shared
+        if latest is None:
+            return Explanation(name, "current" if cached else "new", [])
+        if cached and cached.key == latest.key:
+            return Explanation(name, "rebuilt" if previous else "current", self._between(previous, latest))
+
+        causes = self._deepen(
+            name, changes_since(self._context.store, latest, step, expected.document), expected.document
+        )
+        state: State = "switch" if cached else "pending" if causes else "maybe" if expected.awaited else "missing"
+        # Nearest first, so that each dependency is told once, below the one that it reaches this component through.
+        for needed in reversed([each for each in self._steps if each in expected.awaited]):
+            if needed not in self._followed:
+                self._followed.add(needed)
+                causes.append(Cause(Change("pending dependency", needed, None, None), self.explain(needed).causes))
+        return Explanation(name, state, causes)
+
+    def _between(self, old: Result | None, new: Result | None) -> list[Cause]:
+        if old is None or new is None:
+            return []
+        found = changes(old.document, new.document, old.labels | new.labels)
+        found += [
+            Change("file", path, digest, new.host_files[path])
+            for path, digest in old.host_files.items()
+            if new.host_files.get(path, digest) != digest
+        ]
+        return self._deepen(new.document["component"], found, new.document)
+
+    def _deepen(self, name: str, found: list[Change], document: Document) -> list[Cause]:
+        causes = []
+        for change in found:
+            deeper: list[Cause] = []
+            if change.kind == "source" or (change.kind, change.name) == ("dependency", BORROWED):
+                deeper = self._files(name, change, document)
+            elif change.kind == "dependency" and change.old and change.new and change.name not in self._followed:
+                self._followed.add(change.name)
+                deeper = self._between(*(self._producer(change.name, tree) for tree in (change.old, change.new)))
+            causes.append(Cause(change, deeper))
+        return causes
+
+    def _producer(self, name: str, tree: str) -> Result | None:
+        used = [result for result in last_results(self._context.settings, name) if result and result.tree == tree]
+        return used[0] if used else self._context.store.producer(name, tree)
+
+    def _files(self, name: str, change: Change, document: Document) -> list[Cause]:
+        store = self._context.store
+        old, new = (
+            store.listing(digest) if digest and digest.isalnum() else None for digest in (change.old, change.new)
+        )
+        if new is None and name in self._steps and document is self._forecasts[name].document and document["source"]:
+            step = self._steps[name]
+            new = self._context.fetcher.assemble(step, keep=False) if local_folders(step) else None
+        return [] if old is None or new is None else _file_changes(old, new)
+
+
+def _file_changes(old: Tree, new: Tree) -> list[Cause]:
+    def shown(entry: Entry | None, other: Entry | None) -> str | None:
+        if entry is None:
+            return None
+        return entry.content if entry.content and (other is None or other.content != entry.content) else entry.kind
+
+    pairs = ((path, old.get(path), new.get(path)) for path in sorted(old.keys() | new.keys()))
+    return [Cause(Change("file", path, shown(a, b), shown(b, a))) for path, a, b in pairs if a != b]

@@ -1,0 +1,41 @@
+"""What the deb and rpm formats share: running the distribution's own tool once for each part."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from rockbuild.basics.errors import RockbuildError
+from rockbuild.builder.context import Context
+from rockbuild.model.toolchains import read_data
+from rockbuild.package.formats.parts import Part
+from rockbuild.package.product import Product
+
+
+def require_tool(family: str) -> None:
+    rules = read_data("packaging.toml")[family]
+    if shutil.which(rules["tool"]) is None:
+        message = f"--format {family} needs {rules['tool']}, which this host lacks"
+        raise RockbuildError(
+            "missing-tool", message, hint="install it with one of the commands above", details=rules["install"]
+        )
+
+
+def run_tool(context: Context, product: Product, command: Sequence[str | Path], folder: Path) -> None:
+    """Out of reach of the user's own settings for the tool."""
+    environment = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(folder), "TMPDIR": str(folder)}
+    environment |= {"LC_ALL": "C", "TZ": "UTC", "SOURCE_DATE_EPOCH": str(product.epoch)}
+    result = context.supervisor.run(command, cwd=folder, env=environment)
+    if result.code:
+        raise RockbuildError("package", f"{command[0]} failed", details=result.output.splitlines()[-10:])
+
+
+def for_each(context: Context, parts: Iterable[Part], write: Callable[[Part], Path]) -> list[Path]:
+    largest_first = sorted(parts, key=lambda part: -sum(entry.size for entry in part.files.values()))
+    with ThreadPoolExecutor(context.jobs) as pool:
+        try:
+            return sorted(pool.map(write, largest_first))
+        except BaseException:
+            context.supervisor.cancel()
+            raise

@@ -1,0 +1,116 @@
+"""RPM packages, through rpmbuild."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from rockbuild.builder.context import Context
+from rockbuild.model.toolchains import read_data
+from rockbuild.package.formats import native, parts
+from rockbuild.package.formats.parts import BASE, Key, Part
+from rockbuild.package.product import Product
+from rockbuild.store.tree import FOLDER, folders_of
+
+# The files are finished, so nothing may strip or rewrite them; and nothing may come from this host or its clock.
+_MACROS = {
+    **dict.fromkeys(("debug_package", "__os_install_post", "__arch_install_post", "__spec_install_post"), "%{nil}"),
+    "_build_id_links": "none",
+    "_buildhost": "rockbuild",
+    "_binary_payload": "w9.zstdio",
+    "source_date_epoch_from_changelog": "0",
+    "use_source_date_epoch_as_buildtime": "1",
+    "clamp_mtime_to_source_date_epoch": "1",
+    "build_mtime_policy": "clamp_to_source_date_epoch",
+}
+
+
+def write_rpms(context: Context, product: Product, output: Path) -> list[Path]:
+    divided = parts.divide(product)
+    names = parts.names_of(product, divided, "rpm")
+    folder_owners = _folder_owners(divided)
+
+    def write(part: Part) -> Path:
+        name = names[part.key]
+        licence = f"usr/share/licenses/{name}/LICENSE"
+        folders = [folder for folder, key in folder_owners.items() if key == part.key]
+        spec = _header(product, part, names) + _file_list(product, part, folders, licence)
+        with context.store.scratch() as scratch, tempfile.TemporaryDirectory() as plain:
+            parts.stage(product, part, scratch / "root", {licence: parts.licence_text(product, part)})
+            (scratch / "part.spec").write_text(spec, encoding="utf-8")
+            top = Path(plain, "top")  # rpmbuild cannot work under a path with a space or a percent sign
+            top.symlink_to(scratch)
+            places = [word for macro in ("_topdir", "_tmppath", "_dbpath") for word in ("--define", f"{macro} {top}")]
+            native.run_tool(
+                context, product, ["rpmbuild", "-bb", "--nodeps", "--target=x86_64", *places, "part.spec"], top
+            )
+            (built,) = scratch.glob("RPMS/**/*.rpm")
+            return Path(shutil.move(built, output / f"{name}-{product.version}-{product.choices.revision}.x86_64.rpm"))
+
+    return native.for_each(context, divided.values(), write)
+
+
+def _folder_owners(divided: Mapping[Key, Part]) -> dict[str, Key]:
+    """A folder goes with the one package that uses it, or else with the one that all depend on."""
+    owners: dict[str, Key] = {}
+    for key, part in divided.items():
+        for folder in folders_of(part.files) | {path for path, entry in part.files.items() if entry == FOLDER}:
+            owners[folder] = BASE if folder in owners else key
+    for folder, key in owners.items():
+        if key == BASE:
+            divided[BASE].files.setdefault(folder, FOLDER)
+    return dict(sorted(owners.items()))
+
+
+def _text(value: str) -> str:
+    """rpm expands some tags twice, so a percent sign cannot be escaped safely. It becomes its full-width twin."""
+    return value.replace("%", "\uff05")
+
+
+def _header(product: Product, part: Part, names: Mapping[Key, str]) -> str:
+    version, revision = product.version, product.choices.revision
+    targets = parts.targets_of(product, part)
+    tags = [
+        ("Name", names[part.key]),
+        ("Version", version),
+        ("Release", revision),
+        ("Summary", _text(parts.summary_of(product, part)).rstrip("\\")),
+        ("License", _text(parts.licence_of(product, part)).rstrip("\\")),
+        ("Vendor", _text(product.choices.vendor).rstrip("\\")),
+        ("AutoReqProv", "no"),
+        *(("Requires", f"{name} = {version}-{revision}") for name in sorted(names[key] for key in part.needs)),
+        *(("Requires", need) for need in sorted(_host_needs(part))),
+        *(("Provides", f"{names[part.key]}({target})") for target in targets),
+    ]
+    lines = [f"%define {name} {value}" for name, value in _MACROS.items()]
+    lines += [f"{tag}: {value}" for tag, value in tags]
+    lines += ["%description", f"Part of {product.title}, in {product.prefix}."]
+    lines += [f"GPU targets: {' '.join(targets)}"] if targets else []
+    lines += ["%install", 'mkdir -p "$RPM_BUILD_ROOT"', 'cp -al "%{_topdir}/root/." "$RPM_BUILD_ROOT"', ""]
+    return "\n".join(lines)
+
+
+def _host_needs(part: Part) -> Iterator[str]:
+    programs = read_data("packaging.toml")["rpm"]["programs"]
+    yield from (programs[name] for name in part.host_programs if name in programs)
+    yield from (f"{name}()(64bit)" for name in part.host_libraries if re.fullmatch(r"[\w.+-]+", name))
+    if part.glibc:
+        yield f"glibc >= {part.glibc}"
+    if part.glibcxx:
+        yield f"libstdc++.so.6(GLIBCXX_{part.glibcxx})(64bit)"
+
+
+def _file_list(product: Product, part: Part, folders: list[str], licence: str) -> str:
+    def pattern(path: str) -> str:
+        # rpm's quoting differs between versions. Only this package's files are there to match, so a ? will do.
+        return re.sub(rb"[^\w./+@,=-]", b"?", os.fsencode(f"{product.prefix}/{path}".rstrip("/"))).decode()
+
+    shared = product.prefix in read_data("host-tools.toml")["shared-prefixes"]
+    if shared:  # the system's own packages have the prefix and the folders just below it
+        folders = [folder for folder in folders if "/" in folder or folder.startswith(".")]
+    lines = ["%files", "%defattr(-,root,root,-)", f"%dir /{os.path.dirname(licence)}", f"%license /{licence}"]
+    lines += [f"%dir {pattern(folder)}" for folder in ([""] if part.key == BASE and not shared else []) + folders]
+    lines += [pattern(path) for path, entry in part.files.items() if entry != FOLDER]
+    return "\n".join([*lines, ""])

@@ -1,0 +1,113 @@
+"""The tree as one wheel. A wheel cannot hold links, so its launcher makes them when it is first used."""
+
+import base64
+import csv
+import io
+import json
+import os
+import re
+import shutil
+import stat
+import time
+import zipfile
+from pathlib import Path
+
+from rockbuild.basics.digests import digest_bytes
+from rockbuild.basics.errors import UsageError
+from rockbuild.basics.undecodable import is_undecodable
+from rockbuild.builder.context import Context
+from rockbuild.builder.finish.elf import newest
+from rockbuild.model.data import TOOLCHAIN
+from rockbuild.model.toolchains import build_root_spec
+from rockbuild.package.formats import parts
+from rockbuild.package.product import Product
+from rockbuild.store.store import file_mode
+from rockbuild.store.tree import FOLDER, Entry, resolve
+
+_WHEEL_FIELDS = "Wheel-Version: 1.0\nGenerator: rockbuild\nRoot-Is-Purelib: false\n"
+_EARLIEST_ZIP_TIME = 315_532_800
+
+
+def wheel_version(product: Product) -> str:
+    """The targets are its local part."""
+    if not re.fullmatch(r"\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?", product.version):
+        message = f'"{product.version}" is not a version that pip accepts'
+        raise UsageError("bad-value", message, hint="give one such as 1.2.3 with --package-version")
+    return "+".join(filter(None, [product.version, product.targets_label.replace("-", ".")]))
+
+
+def write_wheel(context: Context, product: Product, output: Path) -> list[Path]:
+    module, version = re.sub(r"[.-]", "_", product.choices.name) + "_sdk", wheel_version(product)
+    information, tag = f"{module}-{version}.dist-info", f"py3-none-{_platform(product)}"
+    if odd := [path for path in product.tree if is_undecodable(path)]:
+        message = f"a wheel's file names must be UTF-8, and {min(odd)} is not"
+        raise UsageError("bad-path", message, hint="leave it out with `remove` in the recipe's [install] table")
+    programs = _programs(product)
+    # An empty folder, which a wheel cannot hold either, is a link without a target.
+    links = {path: entry.content for path, entry in sorted(product.tree.items()) if not entry.is_file}
+    scripts = [f"{module.replace('_', '-')} = {module}:main", *(f"{name} = {module}:run" for name in programs)]
+    generated = {
+        f"{module}/__init__.py": (TOOLCHAIN / "wheel/launcher.py").read_bytes(),
+        f"{module}/__main__.py": f"from {module} import main\n\nmain()\n".encode(),
+        f"{module}/links.json": json.dumps({"record": f"{information}/RECORD", "links": links}, indent=1).encode(),
+        f"{information}/METADATA": _metadata(product, module, version).encode(),
+        f"{information}/WHEEL": f"{_WHEEL_FIELDS}Tag: {tag}\n".encode(),
+        f"{information}/entry_points.txt": "\n".join(["[console_scripts]", *scripts, ""]).encode(),
+    }
+    path = output / f"{module}-{version}-{tag}.whl"
+    record = io.StringIO()
+    rows = csv.writer(record, lineterminator="\n")
+    with zipfile.ZipFile(path, "w") as archive:
+
+        def add(name: str, entry: Entry, content: io.BufferedIOBase) -> None:
+            info = zipfile.ZipInfo(name, time.gmtime(max(product.epoch, _EARLIEST_ZIP_TIME))[:6])
+            info.compress_type, info.file_size = zipfile.ZIP_DEFLATED, entry.size
+            info.external_attr = (stat.S_IFREG | file_mode(entry)) << 16
+            with archive.open(info, "w") as member:
+                shutil.copyfileobj(content, member, 1 << 20)
+            digest = base64.urlsafe_b64encode(bytes.fromhex(entry.content)).rstrip(b"=").decode()
+            rows.writerow([name, f"sha256={digest}", entry.size])
+
+        def add_bytes(name: str, data: bytes) -> None:
+            add(name, Entry("file", digest_bytes(data), len(data)), io.BytesIO(data))
+
+        for inner, entry in sorted(product.tree.items()):
+            if entry.is_file:
+                with open(product.path_of(inner), "rb") as content:
+                    add(f"{module}/tree/{inner}", entry, content)
+        for name, data in generated.items():
+            add_bytes(name, data)
+        add_bytes(f"{information}/RECORD", f"{record.getvalue()}{information}/RECORD,,\n".encode())
+    return [path]
+
+
+def _platform(product: Product) -> str:
+    if product.stack["mode"] != "sandbox":
+        return "linux_x86_64"
+    # The build root's C++ library goes with its glibc, even if no file uses the newest symbols of that.
+    glibc = newest([product.stack["glibc"], build_root_spec().glibc]) or ""
+    return f"manylinux_{'_'.join(glibc.split('.')[:2])}_x86_64"
+
+
+def _programs(product: Product) -> list[str]:
+    found = (os.path.split(path) for path in sorted(product.tree))
+    return [
+        name
+        for folder, name in found
+        if folder == "bin" and re.fullmatch(r"\w[\w.+-]*", name, re.ASCII)
+        if product.tree.get(resolve(product.tree, f"bin/{name}") or "", FOLDER).kind == "executable"
+    ]
+
+
+def _metadata(product: Product, module: str, version: str) -> str:
+    targets = ", ".join(product.stack["targets"]) or "no GPU target"
+    fields = {
+        "Metadata-Version": "2.1",
+        "Name": module.replace("_", "-"),
+        "Version": version,
+        "Summary": f"{product.title} for {targets}",
+        "Author": product.choices.vendor,
+        "License": parts.licence_of(product, parts.Part(parts.EVERYTHING)),
+        "Requires-Python": ">=3.8",
+    }
+    return "".join(f"{name}: {value}\n" for name, value in fields.items())

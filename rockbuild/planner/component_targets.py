@@ -1,0 +1,67 @@
+"""Which of the requested GPU targets one component is built for."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from rockbuild.basics.errors import UsageError, suggest
+from rockbuild.model.release import Component, Release
+from rockbuild.model.targets import gpu_table, processor_of, processors_matching
+
+
+@dataclass(frozen=True)
+class Selection:
+    targets: tuple[str, ...]
+    remarks: tuple[str, ...]  # one for each way in which `targets` differs from what was asked
+
+
+def select_targets(component: Component, requested: tuple[str, ...]) -> Selection:
+    gpu = component.recipe.gpu
+    if gpu is None:
+        return Selection((), ())
+    excluded = _exclusions(component.name, gpu.exclude, lambda: component.where("gpu", "exclude"))
+    name = component.name
+    chosen: set[str] = set()
+    remarks = []
+    for target in requested:
+        candidates = [target]
+        processor, colon, features = target.partition(":")
+        covered = gpu_table().processors[processor].covers
+        if covered and not gpu.generic and processor not in excluded:
+            candidates = [member + colon + features for member in covered]
+            remarks.append(f"{name} has no generic targets, so {target} becomes {', '.join(candidates)}")
+        if features and not gpu.features:
+            candidates = [processor_of(candidate) for candidate in candidates]
+            remarks.append(f"{name} takes no feature suffix, so {target} is built to run in every mode")
+        for candidate in candidates:
+            reason = excluded.get(processor_of(candidate))
+            if reason is None:
+                chosen.add(candidate)
+            else:
+                remarks.append(f"{name} does not support {candidate}" + (f" ({reason})" if reason else ""))
+    # An expanded generic target may meet a suffixed one, which clang refuses; the plain one runs in every mode.
+    plain = {target for target in chosen if ":" not in target}
+    kept = (target for target in chosen if target in plain or processor_of(target) not in plain)
+    return Selection(tuple(sorted(kept)), tuple(remarks))
+
+
+def refuse_unsupported(release: Release, requested: tuple[str, ...]) -> None:
+    excluded = _exclusions(release.name, release.excluded_targets, lambda: release.files[0].where("exclude-targets"))
+    for target in requested:
+        if (reason := excluded.get(processor_of(target))) is not None:
+            message = f"{release.name} cannot build for {target}" + (f": {reason}" if reason else "")
+            raise UsageError("unsupported-target", message, hint="leave it out of --targets, or use another --manifest")
+
+
+def _exclusions(owner: str, exclude: Mapping[str, str], where: Callable[[], str]) -> dict[str, str]:
+    excluded = {}
+    for name, reason in exclude.items():
+        processors = processors_matching(name)
+        if not processors:
+            raise UsageError(
+                "unknown-target",
+                f'{owner} excludes "{name}", which is no GPU target, family or pattern',
+                where=where(),
+                hint=suggest(name, gpu_table().processors, "`rockbuild targets` lists them"),
+            )
+        excluded.update(dict.fromkeys(processors, reason))
+    return excluded

@@ -1,0 +1,81 @@
+"""--set COMPONENT.OPTION=VALUE: its one spelling, and applying it to recipes."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from rockbuild.basics.errors import UsageError, suggest
+from rockbuild.model.fields import OPTION_NAME
+from rockbuild.model.release import Release
+from rockbuild.model.schema import Build, Recipe
+
+_SETTABLE = ("type", "flags", "host-flags", "device-flags", "link-flags", "asan", "memory-per-job", "memory-per-link")
+
+
+@dataclass(frozen=True)
+class Override:
+    component: str
+    option: str  # a CMake variable, perhaps with its type, or build.KEY for a key of the recipe's [build] table
+    value: str = ""
+
+    @classmethod
+    def read(cls, release: Release, setting: str, value: str = "") -> "Override":
+        spelling, _, option = setting.partition(".")
+        option = option.replace("_", "-") if option.startswith("build.") else option
+        return cls(release.lookup(spelling) or spelling, option, value)
+
+    @property
+    def setting(self) -> str:
+        return f"{self.component}.{self.option}"
+
+    @property
+    def variable(self) -> str:
+        """Of two overrides of one component and variable, only the later counts."""
+        return "CMAKE_BUILD_TYPE" if self.option == "build.type" else self.option.partition(":")[0]
+
+
+def read_overrides(release: Release, settings: Mapping[str, str]) -> list[Override]:
+    overrides = (Override.read(release, setting, value) for setting, value in settings.items())
+    return sorted({(each.component, each.variable): each for each in overrides}.values(), key=lambda each: each.setting)
+
+
+def with_overrides(release: Release, settings: Mapping[str, str]) -> Release:
+    components = dict(release.components)
+    for override in read_overrides(release, settings):
+        component = components[release.component(override.component).name]
+        try:
+            components[component.name] = replace(component, recipe=_applied(override, component.recipe))
+        except ValueError as error:
+            problem = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
+            message = f"--set {override.setting}={override.value}: {problem.removeprefix('Value error, ')}"
+            raise UsageError("bad-value", message, hint="docs/manifests.md describes the [build] table") from None
+    return replace(release, components=components)
+
+
+def _applied(override: Override, recipe: Recipe) -> Recipe:
+    """It replaces whatever else of the recipe sets that variable."""
+
+    def others(options: Mapping[str, str]) -> dict[str, str]:
+        return {name: value for name, value in options.items() if name.partition(":")[0] != override.variable}
+
+    build = recipe.build.model_dump(by_alias=True, exclude_unset=True) | {"options": others(recipe.build.options)}
+    changes: dict[str, Any] = {"build": Build.model_validate(build | _change(override, build["options"]))}
+    if recipe.tests:
+        changes["tests"] = recipe.tests.model_copy(update={"options": others(recipe.tests.options)})
+    return recipe.model_copy(update=changes)
+
+
+def _change(override: Override, options: dict[str, str]) -> dict[str, Any]:
+    if override.option.startswith("build."):
+        key = override.option.removeprefix("build.")
+        if key not in _SETTABLE:
+            hint = suggest(key, _SETTABLE, f"these can be set: {', '.join(_SETTABLE)}")
+            raise UsageError("unknown-key", f'--set {override.setting}: unknown key "{key}"', hint=hint)
+        return {key: override.value}
+    if not re.fullmatch(OPTION_NAME, override.option):
+        message = f'--set {override.setting}: "{override.option}" is not a CMake variable name'
+        raise UsageError("bad-value", message, hint="write it as --set COMPONENT.OPTION=VALUE")
+    return {"options": options | {override.option: override.value}}

@@ -1,0 +1,208 @@
+"""From a release and settings to the steps of one run, in build order."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from rockbuild.basics.errors import UsageError, suggest
+from rockbuild.model.buildroot_lock import LOCK_NAME, Lock, read_lock
+from rockbuild.model.events import Notice
+from rockbuild.model.release import Release, load_release
+from rockbuild.model.settings import Settings
+from rockbuild.model.targets import parse_targets
+from rockbuild.planner.component_targets import refuse_unsupported, select_targets
+from rockbuild.planner.graph import Graph, is_true
+from rockbuild.planner.overrides import read_overrides, with_overrides
+from rockbuild.planner.proofs import unproven_notices
+from rockbuild.planner.steps import Step, resolve_step
+from rockbuild.planner.system import system_prefixes, with_system
+
+
+@dataclass(frozen=True)
+class Project:
+    """A release under one set of settings."""
+
+    settings: Settings
+    chosen: Settings  # without the components that --system implies
+    release: Release
+    graph: Graph
+    lock: Lock
+    targets: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    project: Project
+    named: tuple[str, ...]  # empty when the profile was asked for
+    steps: dict[str, Step]
+    skipped: dict[str, str]  # with the reason
+    members: frozenset[str]  # the steps whose files go into the tree
+    borrowed: frozenset[str]  # what --against must supply
+    notices: tuple[Notice, ...]
+
+
+def load_project(settings: Settings) -> Project:
+    release = with_overrides(load_release(settings.manifest), settings.overrides)
+    settings = _in_one_spelling(settings, release)
+    system = system_prefixes(release, settings)
+    release = with_system(release, system)
+    lock = release.read(f"toolchain/{LOCK_NAME}")
+    assert lock, "the bundled lock is always found"
+    targets = () if settings.targets is None else parse_targets(settings.targets)
+    refuse_unsupported(release, targets)
+    graph = Graph(release, with_tests=settings.with_tests, targets=targets)
+    for name in system.keys() & {*settings.develop, *settings.from_source}:
+        how = f"`develop --stop {name}`" if name in settings.develop else f"--prebuilt {name}"
+        message = f"{name} is to be built from source, but --system takes it from {system[name]}"
+        raise UsageError("usage", message, hint=f"end one of the two, with --no-system or {how}")
+    return Project(
+        replace(settings, system=system), settings, release, graph, read_lock(lock.path, lock.content), targets
+    )
+
+
+def _in_one_spelling(settings: Settings, release: Release) -> Settings:
+    """Of entries that mean the same, the later wins."""
+    return replace(
+        settings,
+        overrides={each.setting: each.value for each in read_overrides(release, settings.overrides)},
+        from_source=tuple(sorted({release.component(name).name for name in settings.from_source})),
+        system={release.component(name).name: prefix for name, prefix in settings.system.items()},
+        develop={release.lookup(name) or name: str(folder) for name, folder in settings.develop.items()},
+    )
+
+
+def profile_members(project: Project) -> tuple[str, ...]:
+    release, profile = project.release, project.settings.profile
+    if profile not in release.profiles:
+        hint = suggest(profile, release.profiles, f"its profiles are {', '.join(release.profiles)}")
+        raise UsageError("unknown-profile", f'{release.name} has no profile "{profile}"', hint=hint)
+    return release.profiles[profile]
+
+
+def make_plan(project: Project, spellings: Sequence[str] = (), *, strict: bool = True) -> Plan:
+    """The steps for the named components, or for the profile if none is named.
+
+    Unless `strict`, it is no error that targets are missing or that a named component supports none of them.
+    """
+    release, graph = project.release, project.graph
+    named = tuple(dict.fromkeys(release.component(spelling).name for spelling in spellings))
+    profile = profile_members(project)
+    asked = named or profile
+    if project.settings.against and not named:
+        message = "--against builds only the components that are named"
+        raise UsageError("usage", message, hint="name one, as in: rockbuild build COMPONENT --against PATH")
+    candidates = _in_order(project, set(asked) if project.settings.against else graph.to_build(asked))
+
+    selections = {name: select_targets(release.components[name], project.targets) for name in candidates}
+    with_gpu = [name for name in candidates if release.components[name].recipe.gpu]
+    if with_gpu and strict and not project.targets:
+        hint = "name them, as in --targets gfx942,gfx1100, or use --targets native; `rockbuild targets` lists them"
+        raise UsageError("no-targets", f"no GPU targets are set, and {with_gpu[0]} needs them", hint=hint)
+
+    skipped: dict[str, str] = {}
+    for name in candidates:
+        if name in with_gpu and project.targets and not selections[name].targets:
+            skipped[name] = "; ".join(selections[name].remarks)
+        elif blocked := [needed for needed in graph.needs(name) if needed in skipped]:
+            skipped[name] = f"needs {blocked[0]}: {skipped[blocked[0]]}"
+        if strict and name in skipped and name in named:
+            hint = "choose other --targets, or leave the component out"
+            raise UsageError("unsupported-target", f"cannot build {name}: {skipped[name]}", hint=hint)
+
+    wanted = [name for name in asked if name not in skipped]
+    needed = graph.to_build(wanted)
+    steps = {
+        name: step_for(
+            project, name, selections[name].targets, available=set(named) if project.settings.against else None
+        )
+        for name in candidates
+        if name in needed
+    }
+    for step in steps.values() if strict else ():
+        _refuse_contradictions(project, step)
+    notices = [Notice(remark, warning=True) for name in steps for remark in selections[name].remarks]
+    notices += [Notice(f"skipping {name}: {reason}", warning=True) for name, reason in skipped.items()]
+    notices += [notice for step in steps.values() for notice in _remarks_on(project, step)]
+    notices += unproven_notices(release, project.lock, steps.values())
+    members = graph.to_run(wanted) & steps.keys()
+    borrowed = graph.to_run(needed for name in steps for needed in graph.needs(name)) - steps.keys()
+    return Plan(project, named, steps, skipped, frozenset(members), frozenset(borrowed), tuple(notices))
+
+
+def _remarks_on(project: Project, step: Step) -> Iterator[Notice]:
+    if step.recipe.note and not step.system:
+        yield Notice(f"{step.name}: {step.recipe.note}")
+    for spelling, switch in step.recipe.optional_depends.items() if step.compiles else ():
+        if project.graph.switches(step.name)[switch] == "OFF":
+            yield Notice(f"{step.name} is built without {spelling}")
+    glibc = step.component.pin.prebuilt.glibc if step.prebuilt and step.component.pin.prebuilt else None
+    if glibc and not any(map(str.isdigit, glibc)):
+        message = f'{step.component.where("prebuilt", "glibc")}: "{glibc}" is no version, so any glibc passes'
+        yield Notice(message, 'write it as "2.36"', warning=True)
+    for pattern in step.recipe.check.kernel_files:
+        if "{target}" not in pattern or not step.recipe.gpu:
+            message = f'{step.component.where("check", "kernel-files")}: "{pattern}" cannot check any target'
+            yield Notice(message, "kernel-files needs {target} in each pattern, and a [gpu] table", warning=True)
+
+
+def _refuse_contradictions(project: Project, step: Step) -> None:
+    """Whatever the user asked of this step, and it cannot follow."""
+    name, overrides = step.name, read_overrides(project.release, project.settings.overrides)
+    compiling = f"add --from-source {name}, or " if step.prebuilt and not step.system else ""
+    switches = {each.partition(":")[0]: value for each, value in project.graph.switches(name).items()}
+    for override in (each for each in overrides if each.component == name):
+        if not step.compiles:
+            message = f"--set {override.setting} can have no effect, since {name} is not compiled"
+            raise UsageError("usage", message, hint=f"{compiling}pass --unset {override.setting}")
+        if switches.get(override.variable) == "OFF" and is_true(override.value):
+            message = f"--set {override.setting} turns on a dependency that this release cannot build for these targets"
+            raise UsageError("usage", message, hint=f"choose other --targets, or pass --unset {override.setting}")
+    for file, spelling in step.component.pin_files if compiling else ():
+        if file.has("components", spelling, "prebuilt"):
+            break
+        for key in (key for key in ("patches", "options", "build") if file.has("components", spelling, key)):
+            message = f'{name} is prebuilt, so "{key}" can have no effect'
+            raise UsageError(
+                "usage", message, where=file.where("components", spelling, key), hint=f"{compiling}remove it"
+            )
+
+
+def step_for(project: Project, name: str, targets: tuple[str, ...], available: set[str] | None = None) -> Step:
+    """With `available`, dependencies outside it come from another tree and are no steps."""
+    component, settings = project.release.components[name], project.settings
+    from_source = name in settings.from_source and name not in settings.system
+    needs = project.graph.needs(name)
+    if component.pin.prebuilt and not from_source and name not in settings.develop:
+        # Finished files need no compiler, but their libraries must be found.
+        needs = [needed for needed in needs if project.graph.is_runtime(name, needed)]
+    mounts = project.graph.to_run(needs)
+    inherited: list[str] = []
+    if available is not None:
+        # Another tree need not bundle its system libraries, so the build root must have them.
+        for borrowed in (project.release.components[each] for each in mounts - available):
+            prebuilt = borrowed.pin.prebuilt
+            inherited += [*borrowed.recipe.system_packages, *(prebuilt.system_packages if prebuilt else ())]
+        mounts &= available
+        needs = sorted(mounts)
+    return resolve_step(
+        project.release,
+        component,
+        settings,
+        project.lock,
+        targets=targets,
+        needs=tuple(needs),
+        mounts=tuple(sorted(mounts)),
+        switches=project.graph.switches(name),
+        inherited_packages=tuple(inherited),
+        from_source=from_source,
+    )
+
+
+def _in_order(project: Project, names: Iterable[str]) -> list[str]:
+    chosen = set(names)
+    return [name for name in project.graph.order if name in chosen]
+
+
+def pinned_step(project: Project, name: str) -> Step:
+    """The step for a component's pinned source and patches, whether or not it is developed or prebuilt."""
+    from_source = (name,) if project.release.components[name].pin.source else ()
+    return step_for(replace(project, settings=replace(project.settings, develop={}, from_source=from_source)), name, ())

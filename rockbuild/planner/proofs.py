@@ -1,0 +1,62 @@
+"""Whether a step's pin has ever been built and checked."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from rockbuild.basics.digests import digest_json
+from rockbuild.basics.errors import UsageError
+from rockbuild.model.buildroot_lock import Lock
+from rockbuild.model.events import Notice
+from rockbuild.model.proofs import Proof, read_record, record_path
+from rockbuild.model.release import Release
+from rockbuild.planner.steps import Step
+
+_ORIGINS = {"url", "debian", "git", "branch"}  # where a file comes from does not change it
+
+
+@dataclass(frozen=True)
+class Standing:
+    proof: Proof | None
+    evidence: str | None = None  # why there is none, if it was tried
+
+
+def can_be_proven(step: Step) -> bool:
+    """Not what comes from a folder of this machine, which no pin holds still."""
+    return not (step.checkout or step.system or any(source.path for source in step.sources))
+
+
+def pin_digest(step: Step, lock: Lock) -> str:
+    sources = [source.model_dump(mode="json", exclude=_ORIGINS, exclude_defaults=True) for source in step.sources]
+    packages = [lock.packages[name].sha256 for source in step.sources for name in source.packages]
+    return digest_json([sources, packages, [patch.digest for patch in step.patches]])
+
+
+def standings(release: Release, lock: Lock, steps: Iterable[Step]) -> dict[str, Standing]:
+    """By the nearest manifest that keeps a record. What a nearer one pins is its author's affair, and is left out."""
+    keeper = next((at for at, file in enumerate(release.files) if record_path(file.path).is_file()), None)
+    if keeper is None:
+        return {}
+    record = read_record(record_path(release.files[keeper].path))
+    nearer = {file.path for file in release.files[:keeper]}
+    attempts = {release.lookup(spelling): evidence for spelling, evidence in record.unproven.items()}
+    found = {}
+    for step in steps:
+        repinned = any(
+            file.path in nearer and file.has("components", name, key)
+            for file, name in step.component.pin_files
+            for key in ("source", "patches", "prebuilt")
+        )
+        if can_be_proven(step) and not repinned:
+            proof = (record.prebuilt if step.prebuilt else record.built).get(step.name)
+            current = proof is not None and proof.pin == pin_digest(step, lock)
+            found[step.name] = Standing(proof) if current else Standing(None, attempts.get(step.name))
+    return found
+
+
+def unproven_notices(release: Release, lock: Lock, steps: Iterable[Step]) -> list[Notice]:
+    try:
+        unproven = [name for name, standing in standings(release, lock, steps).items() if standing.proof is None]
+    except UsageError as error:  # the record only informs, so it stops no build
+        return [Notice(str(error), error.hint, warning=True)]
+    message = f"pinned, but never built and checked, so they may fail: {', '.join(unproven)}"
+    return [Notice(message, "`rockbuild list` shows what is proven", warning=True)] if unproven else []

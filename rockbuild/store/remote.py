@@ -1,0 +1,241 @@
+"""The remote cache: trees and downloads by digest, and small signed records that name them.
+
+Nothing here raises for a fault of the remote. It is reported once, and the answer is "not there".
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import shutil
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from rockbuild.basics.digests import canonical_json, digest_file, digest_json, is_digest
+from rockbuild.basics.errors import UsageError
+from rockbuild.basics.extras import require_extra
+from rockbuild.basics.processes import Supervisor
+from rockbuild.model.events import Listener, Notice, Transfer
+from rockbuild.model.settings import Settings
+from rockbuild.store.packs import DamagedPack, read_pack, write_pack
+from rockbuild.store.store import Result, Store
+
+if TYPE_CHECKING:
+    from rockbuild.store.bucket import Bucket
+
+LAYOUT = "v1"
+_MAX_RECORD = 4 << 20
+_CONNECTIONS = 8
+
+T = TypeVar("T")
+
+
+def connect(settings: Settings, store: Store, supervisor: Supervisor, listener: Listener) -> SharedCache | None:
+    if not settings.remote_cache or (settings.offline and "://" in settings.remote_cache):
+        return None
+    require_extra("remote", "--remote-cache")
+    return SharedCache(settings, store, supervisor, listener)
+
+
+def trusted_keys(settings: Settings) -> list[str]:
+    if not settings.trust and not settings.sign_key:
+        return []
+    require_extra("remote", "--trust")
+    from rockbuild.store.signing import Keys
+
+    return sorted(set(Keys(settings.sign_key, settings.trust).trusted))
+
+
+class SharedCache:
+    def __init__(self, settings: Settings, store: Store, supervisor: Supervisor, listener: Listener) -> None:
+        from rockbuild.store.signing import Keys
+
+        assert settings.remote_cache
+        self._url, self._timeout = settings.remote_cache, settings.remote_timeout
+        self._store, self._supervisor, self._listener = store, supervisor, listener
+        self.keys = Keys(settings.sign_key, settings.trust)
+        self._bucket: Bucket | None = None
+        # Requests run here, since Ctrl-C cannot reach a thread that is inside obstore.
+        self._requests = ThreadPoolExecutor(_CONNECTIONS)
+        self._lock = threading.Lock()
+        self._told: set[str] = set()
+        self._records: dict[str, dict[str, Any] | None] = {}
+        self._unusable: set[str] = set()  # blobs that failed to arrive, and are replaced when we push
+        self._refused: set[str] = set()  # of "read" and "write"
+        self._held: set[str] = set()  # blobs that it is known to have
+        self.fault: str | None = None
+        if settings.push or settings.cluster:
+            if self._url.startswith(("http://", "https://")):
+                hint = "write to the folder or the s3:// bucket behind it"
+                raise UsageError("usage", f"{self._url} can only be read", hint=hint)
+            if "://" not in self._url:
+                with contextlib.suppress(OSError):  # the first request reports it
+                    Path(self._url).mkdir(parents=True, exist_ok=True)
+
+    def forgive(self) -> None:
+        """Try again what has failed, for a caller that cannot do without."""
+        self._refused.clear()
+        self._unusable.clear()
+
+    def _warn(self, topic: str, message: str) -> None:
+        with self._lock:
+            first, self.fault = topic not in self._told, message
+            self._told.add(topic)
+        if first:
+            self._listener(Notice(message, warning=True))
+
+    def _ask(self, request: Callable[[Bucket], T], access: str = "read") -> T | None:
+        from rockbuild.store.bucket import Bucket, Denied, Unreachable
+
+        def attempt() -> T | None:
+            self._supervisor.check()
+            if self._refused & {"read", access}:
+                return None
+            try:
+                self._bucket = self._bucket or Bucket(self._url, self._timeout)
+                return request(self._bucket)
+            except Unreachable as error:
+                # S3 denies a missing key to a reader who may not list. After other faults, asking on only costs time.
+                if access == "write" or not isinstance(error, Denied):
+                    self._refused.add(access)
+                self._warn(access, f"cannot {access} the remote cache {self._url}, so this goes on without: {error}")
+                return None
+
+        answer = self._requests.submit(attempt)
+        while not wait([answer], timeout=0.1).done:
+            self._supervisor.check()
+        return answer.result()
+
+    def _envelope(self, name: str) -> tuple[dict[str, Any], bytes, object] | None:
+        """A record, the bytes that its signature covers, and that signature."""
+
+        def read(bucket: Bucket) -> bytes | None:
+            stream = bucket.open(name)
+            return stream.read(_MAX_RECORD) if stream else None
+
+        if (data := self._ask(read)) is None:
+            return None
+        try:
+            envelope = json.loads(data)
+            record = dict(envelope["record"])
+            message = canonical_json([name, record])
+            if envelope["digest"] == digest_json([name, record]) and is_digest(record["tree"]):
+                return record, message, envelope["signature"]
+        except (ValueError, KeyError, TypeError, RecursionError):
+            pass
+        self._warn("record", f"the remote cache holds a damaged record, {name}, which is not used")
+        return None
+
+    def record(self, kind: str, subject: str) -> dict[str, Any] | None:
+        """Every record names a tree."""
+        name = f"{LAYOUT}/{kind}/{subject}.json"
+        if name not in self._records:
+            envelope = self._envelope(name)
+            if envelope and not self.keys.accepts(*envelope[1:]):
+                self._warn("signature", "the remote cache holds results that no trusted key signed; they are not used")
+                envelope = None
+            self._records[name] = envelope[0] if envelope else None
+        found = self._records[name]
+        return found if found and found["tree"] not in self._unusable else None
+
+    def put_record(self, kind: str, subject: str, record: dict[str, Any], *, replace: bool = False) -> bool:
+        """Unless `replace`, the first sound record stays, so that everyone builds on the same bytes."""
+        name = f"{LAYOUT}/{kind}/{subject}.json"
+        present = self._envelope(name)
+        if present and self.keys.accepts(*present[1:]):
+            lost = present[0]["tree"] in self._unusable
+            if present[0] == record or not (replace or lost):
+                return True
+        signature = self.keys.sign(canonical_json([name, record]))
+        return self._put(
+            name, canonical_json({"record": record, "digest": digest_json([name, record]), "signature": signature})
+        )
+
+    def _put(self, name: str, content: bytes | Path) -> bool:
+        def write(bucket: Bucket) -> bool:
+            bucket.put(name, content)
+            self._held.add(name)
+            return True
+
+        return bool(self._ask(write, "write"))
+
+    def _holds(self, name: str, digest: str) -> bool:
+        if name not in self._held and self._ask(lambda bucket: bucket.has(name)):
+            self._held.add(name)
+        return name in self._held and digest not in self._unusable
+
+    def result(self, key: str) -> Result | None:
+        """Its files are not downloaded."""
+        record = self.record("results", key)
+        try:
+            result = Result(**record) if record else None
+        except TypeError:
+            return None
+        sound = result and result.key == key == digest_json(result.document) and isinstance(result.labels, dict)
+        if not (result and sound and isinstance(result.glibc, str | None) and isinstance(result.host_files, dict)):
+            return None
+        return None if self._store.changed_host_files(result) else replace(result, believed=self._store.vouchers)
+
+    def put_result(self, result: Result) -> bool:
+        return self.put_tree(result.tree) and self.put_record("results", result.key, asdict(result))
+
+    def get_tree(self, digest: str, label: str) -> bool:
+        """Whether the store holds the tree afterwards."""
+
+        def report(done: int, total: int) -> None:
+            self._supervisor.check()
+            self._listener(Transfer(label, done, total, finished=done == total))
+
+        def read(bucket: Bucket) -> bool:
+            try:
+                if (stream := bucket.open(f"{LAYOUT}/trees/{digest}.zst")) is None:
+                    raise DamagedPack("it is missing")
+                read_pack(self._store, digest, stream, report)
+            except DamagedPack as error:
+                self._warn(digest, f"the remote cache's copy of {label} is damaged, and is not used: {error}")
+                return False
+            return True
+
+        if self._store.has_tree(digest) or self._ask(read):
+            return True
+        self._listener(Transfer(label, 0, None, finished=True))
+        self._unusable.add(digest)
+        return False
+
+    def put_tree(self, digest: str, *, replace: bool = False) -> bool:
+        name = f"{LAYOUT}/trees/{digest}.zst"
+        if not replace and self._holds(name, digest):
+            return True
+        if self._refused or not self._store.has_tree(digest):
+            return False
+        with self._store.scratch() as scratch:
+            try:
+                write_pack(self._store, digest, scratch / "pack", self._supervisor.check)
+            except DamagedPack as error:
+                self._warn(digest, f"tree {digest[:12]} is not pushed: {error}")
+                return False
+            pushed = self._put(name, scratch / "pack")
+        if pushed:
+            self._unusable.discard(digest)
+        return pushed
+
+    def get_file(self, sha256: str, path: Path) -> bool:
+        def read(bucket: Bucket) -> bool:
+            if (stream := bucket.open(f"{LAYOUT}/files/{sha256}")) is None:
+                return False
+            with path.open("wb") as copy:
+                shutil.copyfileobj(stream, copy)
+            if digest_file(path) != sha256:
+                self._unusable.add(sha256)
+                self._warn(sha256, f"the remote cache's copy of the download {sha256[:12]} is damaged, and is not used")
+            return sha256 not in self._unusable
+
+        return bool(self._ask(read))
+
+    def put_file(self, sha256: str, path: Path) -> bool:
+        name = f"{LAYOUT}/files/{sha256}"
+        return self._holds(name, sha256) or (path.exists() and digest_file(path) == sha256 and self._put(name, path))

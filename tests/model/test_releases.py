@@ -1,0 +1,99 @@
+"""The bundled releases, and the record of what has been proven."""
+
+import tomllib
+from pathlib import Path
+
+import pytest
+from support.stack import diff, sha256, tarball, write
+
+from rockbuild.basics.units import MIB, format_duration, format_size
+
+CHECKOUT = Path(__file__).parents[2]
+DEFAULT = "rocm-6.4-llvm22"
+MISSION = {
+    *("llvm", "device-libs", "comgr", "rocr", "hip", "rocblas", "tensile", "rocfft", "miopen", "rccl"),
+    *("rocprofiler-sdk", "rocm-smi", "amdsmi"),
+}
+
+
+def pin_archives(stack):
+    for name in stack.document["components"]:
+        archive = write(stack.root / f"{name}.tar.gz", tarball(stack.source(name)))
+        stack.pin(name, source={"url": str(archive), "sha256": sha256(archive.read_bytes())})
+
+
+@pytest.mark.parametrize("release", ["rocm-6.4.3", "rocm-7.2.3", "nightly"])
+def test_amds_releases_are_planned_offline_and_said_to_be_unproven(stack, release):
+    ran = stack.plan("--manifest", release, "--profile", "full", "--targets", "gfx942,gfx1100", "--offline")
+    assert {name for name, status in ran.statuses.items() if status == "pending"} >= MISSION
+    assert ran.err.count("never built") == 1
+
+
+def test_what_an_old_gpu_goes_without_is_said(stack):
+    ran = stack.plan("--manifest", "rocm-6.4.3", "--profile", "full", "--targets", "gfx906", "--offline")
+    assert (ran.statuses["hipblaslt"], ran.statuses["rocblas"]) == ("skipped", "pending")
+    assert "hipblaslt does not support gfx906 (" in ran.err and "rocblas is built without hipblaslt" in ran.err
+
+
+def test_a_component_of_other_releases_names_them(stack):
+    assert "nightly, rocm-6.4.3, rocm-7.2.3" in stack.plan("MIOpen", "--manifest", DEFAULT, code=2).err
+
+
+def test_the_manual_agrees_with_the_record(stack):
+    page = (CHECKOUT / "docs/releases.md").read_text()
+    components = stack.run("list", "--json", "--manifest", DEFAULT).json["components"]
+    record = tomllib.loads((CHECKOUT / f"manifests/proven/{DEFAULT}.toml").read_text())
+    from_source = stack.run("list", "--json", "--manifest", DEFAULT, "--from-source", "llvm").json["components"]
+    lapsed = [name for name in record["built"] if not from_source[name]["proven"]]
+    lapsed += [name for name in record["prebuilt"] if not components[name]["proven"]]
+    assert lapsed == [], "these pins changed: build them, and run `rockbuild verify --record`"
+    for name, each in components.items():
+        cells = ["never built"]
+        if proof := each["proof"]:
+            cells = [", ".join(proof["targets"]) or "any"]
+            if proof["cpu_seconds"] is not None:
+                cells += [format_duration(proof["cpu_seconds"]), format_size(proof["job_mib"] * MIB)]
+        assert f"| `{name}` | {each['version']} | {' | '.join(cells)} |" in page
+    llvm, section = from_source["llvm"]["proof"], (CHECKOUT / "docs/default-release.md").read_text()
+    assert f"{format_duration(llvm['cpu_seconds'])} of CPU time" in section
+    assert f"needs {format_size(llvm['job_mib'] * MIB)}" in section
+
+
+def test_a_proof_comes_from_a_checked_build_and_lapses_with_its_pin(stack):
+    record = write(
+        stack.root / "manifests/proven/toy.toml", '[unproven]\nKernels = "took too long"\nLater = "no port" # yet\n'
+    )
+    stack.add_gpu("kernels")
+    stack.add("later", note="lacks a feature")
+    stack.add_gpu("unsupported", gpu={"exclude": ["gfx942"]})
+    pin_archives(stack)
+    stack.document["profiles"] = {"default": ["kernels"], "full": ["kernels", "later", "unsupported"]}
+    stack.save()
+    said = stack.build("--targets", "gfx942").err
+    assert "may fail: kernels\n" in said and said.endswith("--profile full would add later\n")
+
+    stack.run("verify", "--record", record)
+    listed = stack.run("list").out
+    assert "yes (gfx942; " in listed and "later: no port" in listed and "took too long" not in listed
+    assert "# yet" in record.read_text() and "took too long" not in record.read_text()
+    stack.pin("kernels", check={"files": "absent"})
+    assert stack.run("verify", "--record", record, "--json", code=1).reason == "no-proof"
+    stack.pin("kernels", check={})
+    said = stack.plan("--profile", "full").err
+    assert "may fail: later\n" in said and "later: lacks a feature" in said
+
+    stack.patch("kernels", diff("data.txt", "kernels\n", "changed\n"))
+    assert "may fail: kernels\n" in stack.plan().err
+    assert stack.run("verify", "--record", record, "--json", code=1).reason == "no-proof"
+    write(stack.root / "mine.toml", 'format = 1\nextends = "manifests/toy.toml"\n[components.kernels]\npatches = []')
+    assert "may fail" not in stack.plan("--manifest", "mine.toml").err
+    record.write_text('[built.kernels]\nday = "soon"')
+    assert "warning: manifests/proven/toy.toml:" in stack.plan().err
+
+
+def test_an_option_that_cmake_never_reads_is_told_and_proves_nothing(stack):
+    stack.add("one", build={"options": {"MISSPELT:BOOL": True, "CMAKE_INSTALL_MESSAGE": "NEVER"}})
+    pin_archives(stack)
+    assert "one does not use MISSPELT\n" in stack.build().err
+    assert stack.run("verify", "--record", "record.toml", "--json", code=1).reason == "unused-option"
+    assert not (stack.root / "record.toml").exists()
