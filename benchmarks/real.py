@@ -46,8 +46,8 @@ def nothing_changed(bench: Bench) -> Iterator[Figure]:
     peer = bench.folder / "buildstream-venv"
     subprocess.run([sys.executable, "-m", "venv", peer], check=True)
     timed([peer / "bin/pip", "install", "BuildStream==2.8.1"], project)
-    with opened(load_project(Settings(cache_dir=bench.cache)), ignore) as context:  # it will not start without one
-        (peer / "bin/bwrap").write_text(f'#!/bin/sh\nexec {shlex.join(context.roots.bubblewrap())} "$@"')
+    with opened(load_project(Settings(cache_dir=bench.cache)), ignore) as session:  # it will not start without one
+        (peer / "bin/bwrap").write_text(f'#!/bin/sh\nexec {shlex.join(session.builder.roots.bubblewrap())} "$@"')
     (peer / "bin/bwrap").chmod(0o755)
     path = f"PATH={os.environ['PATH']}:{peer}/bin"
     theirs = median_seconds(["env", path, peer / "bin/bst", "--config", "user.conf", "build", "all.bst"], project, 7)

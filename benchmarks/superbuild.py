@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from rockbuild.builder.context import Context
 from rockbuild.builder.isolation.room import make_room
 from rockbuild.builder.systems import cmake_commands as cmake
 from rockbuild.builder.tools import copy_python_packages
 from rockbuild.engine.forecast import forecast
 from rockbuild.engine.inputs import patched_source
-from rockbuild.engine.session import opened
+from rockbuild.engine.session import Session, opened
 from rockbuild.model.events import ignore
 from rockbuild.model.settings import Settings
 from rockbuild.planner.plan import load_project, make_plan
@@ -37,13 +36,13 @@ def lay_out(settings: Settings, folder: Path) -> list[str]:
     """Unpack and patch the profile's sources under `folder`, and return the command that builds them all."""
     project = load_project(settings)
     steps = make_plan(project).steps
-    with opened(project, ignore) as context:
+    with opened(project, ignore) as session:
         folders = {name: empty_folder(folder / name) for name in ("source", "build", "prefix")}
         packages = tuple({name for step in steps.values() if step.compiles for name in root_packages(step)})
         room = make_room(
             settings,
-            context.roots,
-            context.tools,
+            session.builder.roots,
+            session.builder.tools,
             packages=packages,
             scratch=folder,
             writable=folders,
@@ -53,7 +52,7 @@ def lay_out(settings: Settings, folder: Path) -> list[str]:
         projects = []
         for name, step in steps.items():
             source = f"{room.path('source')}/{name}"
-            _check_out_source(context, step, folders["source"] / name)
+            _check_out_source(session, step, folders["source"] / name)
             copy_python_packages(step, room.folders["tools"] / "python")
             arguments = [
                 "CONFIGURE_COMMAND",
@@ -77,16 +76,16 @@ def lay_out(settings: Settings, folder: Path) -> list[str]:
             projects.append(external_project(name, source, step.needs, arguments))
         write_project(folders["source"], projects)
         variables = room.environment | {"PYTHONPATH": f"{room.path('tools')}/python"}
-        script = f"cmake -G Ninja {room.path('source')} && ninja -j{context.jobs}"
+        script = f"cmake -G Ninja {room.path('source')} && ninja -j{session.run.jobs}"
         command = room.command(["sh", "-c", script], folder="build")
         return ["env", "-i", *(f"{name}={value}" for name, value in variables.items()), *command]
 
 
-def _check_out_source(context: Context, step: Step, folder: Path) -> None:
+def _check_out_source(session: Session, step: Step, folder: Path) -> None:
     """What is not compiled, the superbuild is handed finished, and only has to copy."""
-    tree = patched_source(context, step)[1]
+    tree = patched_source(session, step)[1]
     if not step.compiles:
-        result = forecast(context, {step.name: step}, {})[step.name].result
+        result = forecast(session, {step.name: step}, {})[step.name].result
         assert result
-        tree = context.store.tree(result.tree)
-    check_out(context.store, tree, folder)
+        tree = session.store.tree(result.tree)
+    check_out(session.store, tree, folder)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError, UsageError
 from rockbuild.basics.units import MIB, format_size, parse_size
-from rockbuild.builder.context import Context
+from rockbuild.builder.builder import Builder
 from rockbuild.builder.finish.elf import newest, version_key
 from rockbuild.builder.isolation.host_tools import check_tools
 from rockbuild.model.events import Notice
@@ -22,12 +22,12 @@ _LEAST_ROOM = 16 * MIB
 _AWKWARD = re.compile(r"[;:$#\"\\|`\[\]=\x00-\x1f]")
 
 
-def check_platform(context: Context, steps: Sequence[Step]) -> None:
+def check_platform(builder: Builder, steps: Sequence[Step]) -> None:
     if platform.system() != "Linux" or platform.machine() != "x86_64":
         message = f"ROCm builds on x86-64 Linux, and this is {platform.machine()} {platform.system()}"
         raise RockbuildError("platform", message, hint="use an x86-64 Linux machine or container")
     prebuilt = {step.name: pin.glibc for step in steps if step.prebuilt and (pin := step.component.pin.prebuilt)}
-    needed = newest([*prebuilt.values(), build_root_spec().glibc if steps and context.sandboxed else None])
+    needed = newest([*prebuilt.values(), build_root_spec().glibc if steps and builder.sandboxed else None])
     library, found = platform.libc_ver()
     if needed and (library != "glibc" or version_key(found) < version_key(needed)):
         way_out = " ".join(["--host", *(f"--from-source {name}" for name, glibc in prebuilt.items() if glibc)])
@@ -35,22 +35,22 @@ def check_platform(context: Context, steps: Sequence[Step]) -> None:
         raise RockbuildError("platform", message, hint=f"build with the host's own compilers: {way_out}")
 
 
-def check_paths(context: Context) -> None:
-    settings = context.settings
+def check_paths(builder: Builder) -> None:
+    settings = builder.settings
     for option, path in (
-        () if context.sandboxed else (("--build-dir", settings.build_dir), ("--cache-dir", settings.cache_dir))
+        () if builder.sandboxed else (("--build-dir", settings.build_dir), ("--cache-dir", settings.cache_dir))
     ):
         if awkward := _AWKWARD.search(str(path)):
             message = f"without a sandbox, CMake and ninja cannot work under {path}, which has {awkward[0]!r} in it"
             raise UsageError("bad-path", message, hint=f"choose another {option}")
 
 
-def check_room(context: Context, pending: Sequence[Step]) -> Notice | None:
+def check_room(builder: Builder, pending: Sequence[Step]) -> Notice | None:
     """An error where there is next to no room, and a warning where the estimate does not fit."""
     installed = sum(parse_size(step.build.disk) if step.build.disk else _UNDECLARED_SIZE for step in pending)
-    root = _BUILD_ROOT_SIZE if pending and context.sandboxed and not (context.store.root / "roots").exists() else 0
+    root = _BUILD_ROOT_SIZE if pending and builder.sandboxed and not (builder.store.root / "roots").exists() else 0
     # The cache also takes downloads, sources and compiler caches; the build folder also takes work folders.
-    needs = {context.settings.cache_dir: 2 * installed + root, context.settings.build_dir: 3 * installed // 2}
+    needs = {builder.settings.cache_dir: 2 * installed + root, builder.settings.build_dir: 3 * installed // 2}
     by_device: dict[int, list[Path]] = {}
     for folder in needs:
         by_device.setdefault(existing(folder).stat().st_dev, []).append(folder)
@@ -70,10 +70,10 @@ def existing(path: Path) -> Path:
     return next(each for each in (path, *path.parents) if each.exists())
 
 
-def preflight(context: Context, pending: Sequence[Step]) -> None:
-    check_platform(context, pending)
+def preflight(builder: Builder, pending: Sequence[Step]) -> None:
+    check_platform(builder, pending)
     if any(step.compiles for step in pending):
-        check_paths(context)
-    check_tools(context, pending)
-    if notice := check_room(context, pending):
-        context.listener(notice)
+        check_paths(builder)
+    check_tools(builder, pending)
+    if notice := check_room(builder, pending):
+        builder.listener(notice)

@@ -144,7 +144,7 @@ def settings_for_lock(settings: Settings, document: LockDocument, build_dir: Pat
 
 def saved_lock_path(settings: Settings) -> Path:
     """The lock of the build folder's tree, as JSON, which is quicker to write."""
-    return settings.state_dir / "tree-lock.json"
+    return settings.folders.state / "tree-lock.json"
 
 
 def save_lock(settings: Settings, document: LockDocument) -> None:

@@ -192,12 +192,12 @@ def _file_as_seen(before: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def config_path(settings: Settings) -> Path:
-    return settings.state_dir / "config.json"
+    return settings.folders.state / "config.json"
 
 
 def saved_bundle_lock(build_dir: Path) -> Path:
     """So that the folder outlives the bundle that it was built from."""
-    return Settings(build_dir=build_dir, cache_dir=Path()).state_dir / "bundle.lock"
+    return Settings(build_dir=build_dir, cache_dir=Path()).folders.state / "bundle.lock"
 
 
 def remember(settings: Settings) -> None:

@@ -47,7 +47,7 @@ class TreeRecord:
 
 
 def record_path(settings: Settings) -> Path:
-    return settings.state_dir / "tree.json"
+    return settings.folders.state / "tree.json"
 
 
 def check_ownership(settings: Settings) -> None:

@@ -8,11 +8,10 @@ from typing import Any
 
 from rockbuild.basics.errors import UsageError, suggest
 from rockbuild.basics.units import MIB
-from rockbuild.builder.context import Context
+from rockbuild.builder.builder import Builder
 from rockbuild.builder.diagnosis import Diagnosis
 from rockbuild.builder.isolation.room import make_room
 from rockbuild.builder.pool.jobs import Lease
-from rockbuild.builder.runner import log_path
 from rockbuild.dist.audit import Problem
 from rockbuild.dist.environment import search_paths
 from rockbuild.model.data import TOOLCHAIN
@@ -49,12 +48,12 @@ def smoke_files(release: Release, component: str, name: str) -> dict[str, bytes]
 
 @dataclass(frozen=True)
 class Smoke:
-    context: Context
+    builder: Builder
     tree: Path
     stack: dict[str, Any]
 
     def run_program(self, component: str, name: str) -> Problem | None:
-        files = smoke_files(self.context.project.release, component, name)
+        files = smoke_files(self.builder.project.release, component, name)
         targets = self.stack["components"][component]["targets"] or self.stack["targets"]
         failure = self._run(f"smoke-{name}", '. "$SMOKE/run.sh"', files, targets)
         return failure and Problem(component, f"the smoke program {name} failed", *failure)
@@ -76,22 +75,22 @@ class Smoke:
         self, name: str, script: str, files: Mapping[str, bytes], targets: Sequence[str]
     ) -> tuple[tuple[str, ...], Path] | None:
         """On failure, the telling lines and the log. In the sandbox the tree is at a path that it was not built for."""
-        context = self.context
+        builder = self.builder
         lease = Lease(name, priority=0.0, job_memory=_SMOKE_MEMORY, width=1)
-        with context.store.scratch() as scratch:
+        with builder.store.scratch() as scratch:
             work = empty_folder(scratch / "build")
             for path, content in files.items():
                 write_atomically(scratch / "smoke" / path, content)
                 (scratch / "smoke" / path).chmod(0o755)
             room = make_room(
-                context.settings,
-                context.roots,
-                context.tools,
-                packages=build_root_spec().base if context.sandboxed else None,
+                builder.settings,
+                builder.roots,
+                builder.tools,
+                packages=build_root_spec().base if builder.sandboxed else None,
                 scratch=scratch,
                 writable={"build": work},
                 readable={"moved": self.tree, "smoke": scratch / "smoke"},
-                gpu=context.settings.gpu,
+                gpu=builder.settings.gpu,
             )
             environment = room.environment | {
                 **self._as_installed(room.path("moved")),
@@ -101,10 +100,10 @@ class Smoke:
                 # For a tree in which some libraries were built with AddressSanitizer, and the program is not.
                 "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",
             }
-            with context.pool.holding(lease):
+            with builder.pool.holding(lease):
                 command = room.command(["/bin/sh", "-euc", script], folder="build")
-                result = context.supervisor.run(command, cwd=work, env=environment, owner=name)
-        log = log_path(context.settings, name)
+                result = builder.supervisor.run(command, cwd=work, env=environment, owner=name)
+        log = builder.settings.folders.log(name)
         log.write_text(result.output + f"exit status {result.code}\n", encoding="utf-8")
         if result.code == 0:
             return None

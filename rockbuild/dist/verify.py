@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError
-from rockbuild.builder.context import Context
+from rockbuild.builder.builder import Builder
 from rockbuild.dist.audit import Audit, Problem
 from rockbuild.dist.ownership import alterations, described_tree
 from rockbuild.dist.smoke import Smoke
@@ -45,7 +45,7 @@ class Verdict:
 
 
 def verify_tree(
-    context: Context,
+    builder: Builder,
     folder: Path,
     *,
     only: Collection[str] | None = None,
@@ -54,14 +54,14 @@ def verify_tree(
 ) -> Verdict:
     """Check the components in `only`, or all. With `unproven`, other paths are known to have the right bytes."""
     stack = read_stack(folder)
-    smoke = Smoke(context, folder, stack)
+    smoke = Smoke(builder, folder, stack)
     programs = {
         name: component
         for component, each in stack["components"].items()
         for name in each["check"]["smoke"]
         if run_programs and (only is None or component in only)
     }
-    with ThreadPoolExecutor(context.jobs + 1) as pool:
+    with ThreadPoolExecutor(builder.run.jobs + 1) as pool:
         try:
             running = [pool.submit(smoke.run_program, component, name) for name, component in programs.items()]
             audit = Audit(folder, stack, only)
@@ -72,6 +72,6 @@ def verify_tree(
                 running.append(pool.submit(smoke.load_files, audit.dynamic_files))
             problems += [problem for future in running if (problem := future.result())]
         except BaseException:
-            context.supervisor.cancel()
+            builder.supervisor.cancel()
             raise
     return Verdict(problems, len(audit.paths), list(programs))

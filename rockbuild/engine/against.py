@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from rockbuild.basics.errors import UsageError
-from rockbuild.builder.context import Context
 from rockbuild.builder.finish.declared import matching
 from rockbuild.builder.finish.elf import DamagedElf, is_host_elf, read_elf, version_key
 from rockbuild.builder.finish.offload import DamagedBundle, device_targets
 from rockbuild.builder.finish.system_libraries import SYSDEPS
 from rockbuild.dist.stack import STACK_PATH, parse_stack, public_pins
+from rockbuild.engine.session import Session
 from rockbuild.model.events import Notice
 from rockbuild.model.toolchains import build_root_spec
 from rockbuild.planner.component_targets import select_targets
@@ -31,26 +31,26 @@ class Borrowed:
     owners: dict[str, str]
 
 
-def borrow(context: Context, plan: Plan) -> Borrowed | None:
-    path = context.settings.against
+def borrow(session: Session, plan: Plan) -> Borrowed | None:
+    path = session.settings.against
     if path is None:
         return None
-    context.store.open_for_writing()
-    tree = _read(context, path)
-    stack = parse_stack(context.store.read(tree.pop(STACK_PATH)), path) if STACK_PATH in tree else {}
+    session.store.open_for_writing()
+    tree = _read(session, path)
+    stack = parse_stack(session.store.read(tree.pop(STACK_PATH)), path) if STACK_PATH in tree else {}
     components = {name: each for name, each in stack.get("components", {}).items() if name not in plan.steps}
     owners: dict[str, str] = stack.get("files", {})
     # What is being rebuilt must not find its own old headers. Bundled libraries stay, since others may share them.
     tree = {
         path: entry for path, entry in tree.items() if owners.get(path) not in plan.steps or path.startswith(SYSDEPS)
     }
-    _check(context, plan, tree, components if stack else None)
+    _check(session, plan, tree, components if stack else None)
     borrowed = {name: each | {"borrowed": True, "source": public_pins(each)} for name, each in components.items()}
-    return Borrowed(context.store.add_tree(tree), borrowed, owners)
+    return Borrowed(session.store.add_tree(tree), borrowed, owners)
 
 
-def _read(context: Context, path: Path) -> Tree:
-    settings, store = context.settings, context.store
+def _read(session: Session, path: Path) -> Tree:
+    settings, store = session.settings, session.store
     if path.is_relative_to(settings.dist) or settings.build_dir.is_relative_to(path):
         message = f"--against {path} overlaps this build folder, and the other tree is never written to"
         raise UsageError("usage", message, hint="choose another --build-dir")
@@ -58,14 +58,14 @@ def _read(context: Context, path: Path) -> Tree:
         raise UsageError("missing-file", f"--against {path} does not exist", hint="fix the path, or pass --no-against")
     if path.is_dir():
         if not store.recall("signatures", str(path)):
-            context.listener(Notice(f"reading {path} into the cache"))
+            session.listener(Notice(f"reading {path} into the cache"))
         tree = scan(store, path, remember=True)
     else:
         subject = [str(path), signature(os.stat(path))]
         digest = store.recall("tarballs", subject).get("tree")
         if not (digest and store.has_tree(digest)):
-            context.listener(Notice(f"reading {path} into the cache"))
-            digest = store.add_tree(archives.unpack(store, path, path.name, context.supervisor.check))
+            session.listener(Notice(f"reading {path} into the cache"))
+            digest = store.add_tree(archives.unpack(store, path, path.name, session.run.supervisor.check))
             store.remember("tarballs", subject, {"tree": digest})
         tree = store.tree(digest)
         while not any(name.startswith(("bin/", "lib/", "include/", "share/")) for name in tree):
@@ -76,9 +76,9 @@ def _read(context: Context, path: Path) -> Tree:
     return with_relative_links(with_relative_links(tree, str(path)), PREFIX)
 
 
-def _check(context: Context, plan: Plan, tree: Tree, listed: dict[str, Any] | None) -> None:
+def _check(session: Session, plan: Plan, tree: Tree, listed: dict[str, Any] | None) -> None:
     """Everything that the other tree lacks, in one error."""
-    project, store = plan.project, context.store
+    project, store = plan.project, session.store
     faults: list[str] = []
     too_new = []
     for name in sorted(plan.borrowed):
@@ -93,8 +93,10 @@ def _check(context: Context, plan: Plan, tree: Tree, listed: dict[str, Any] | No
         if lacking and (listed is not None or check.device_code):
             faults.append(f"{name} has no code for {', '.join(lacking)}")
         files = (tree[path] for pattern in check.files for path in matching(tree, pattern))
-        too_new += [f"{name} needs {need}" for entry in files if context.sandboxed and (need := _too_new(store, entry))]
-    against = context.settings.against
+        too_new += [
+            f"{name} needs {need}" for entry in files if session.builder.sandboxed and (need := _too_new(store, entry))
+        ]
+    against = session.settings.against
     if faults:
         hint = "name those components too, so that they are built, or choose other --targets"
         raise UsageError("against-incomplete", f"{against} lacks what this build needs", hint=hint, details=faults)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from rockbuild.basics.extras import require_extra
 from rockbuild.builder.caches import folders as device_code
-from rockbuild.builder.context import Context
 from rockbuild.builder.pool.history import Usage
 from rockbuild.builder.preflight import preflight
 from rockbuild.builder.runner import run_step
@@ -16,6 +15,7 @@ from rockbuild.builder.systems.cmake import Inputs
 from rockbuild.engine.forecast import Forecast, forecast, pending_steps
 from rockbuild.engine.remote_sync import Pusher, pull_pieces, stays_here
 from rockbuild.engine.scheduler import Scheduler, Tally
+from rockbuild.engine.session import Session
 from rockbuild.planner.steps import Step
 from rockbuild.store.store import Result
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def execute(
-    context: Context,
+    session: Session,
     steps: Mapping[str, Step],
     forecasts: Mapping[str, Forecast],
     known: Mapping[str, str],
@@ -39,14 +39,14 @@ def execute(
 
         def run(inputs: Inputs, usage: Usage, priority: float) -> Result:
             step = inputs.step
-            if cluster and step.compiles and not stays_here(context, step):
+            if cluster and step.compiles and not stays_here(session, step):
                 result, pieces[step.name] = cluster.run_step(inputs, usage, priority)
                 return result
-            pull_pieces(context, step, inputs.document)
-            result = run_step(context, inputs, usage, priority)
-            if context.settings.push and not usage.resumed:  # a resumed build has seen only some of its pieces
+            pull_pieces(session, step, inputs.document)
+            result = run_step(session.builder, inputs, usage, priority)
+            if session.settings.push and not usage.resumed:  # a resumed build has seen only some of its pieces
                 pieces[step.name] = {
-                    piece: device_code.export_pieces(context.store, step.name, entries)
+                    piece: device_code.export_pieces(session.store, step.name, entries)
                     for piece, entries in usage.pieces.items()
                 }
             return result
@@ -58,21 +58,21 @@ def execute(
         progress = Tally()
         while True:
             pending = [step for step in pending_steps(steps, forecasts).values() if step.compiles]
-            for step in pending if context.settings.cluster else ():
-                if not stays_here(context, step):
-                    cluster = cluster or stack.enter_context(contextlib.closing(_join_cluster(context)))
+            for step in pending if session.settings.cluster else ():
+                if not stays_here(session, step):
+                    cluster = cluster or stack.enter_context(contextlib.closing(_join_cluster(session)))
                     cluster.require_worker_for(step)
-            scheduler = Scheduler(context, steps, forecasts, known, wanted=wanted, run=run, on_result=on_result)
+            scheduler = Scheduler(session, steps, forecasts, known, wanted=wanted, run=run, on_result=on_result)
             progress = scheduler.run(after=progress)
             if not scheduler.misled:
                 return progress
             # A result that was counted on did not arrive, so it and what follows are planned anew.
-            forecasts = forecast(context, steps, known)
-            preflight(context, list(pending_steps(steps, forecasts).values()))
+            forecasts = forecast(session, steps, known)
+            preflight(session.builder, list(pending_steps(steps, forecasts).values()))
 
 
-def _join_cluster(context: Context) -> Cluster:
+def _join_cluster(session: Session) -> Cluster:
     require_extra("cluster", "--cluster")
     from rockbuild.engine.cluster.client import Cluster
 
-    return Cluster(context)
+    return Cluster(session)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rockbuild.basics.digests import digest_json
-from rockbuild.builder.context import Context
+from rockbuild.engine.session import Session
 from rockbuild.model.settings import Settings
 from rockbuild.planner.changes import Change, changes
 from rockbuild.planner.keys import Document, key_document
@@ -37,36 +37,36 @@ class Forecast:
         return None if self.awaited or self.document["source"] is None else digest_json(self.document)
 
 
-def document_for(context: Context, step: Step, source: str | None, outputs: Mapping[str, str]) -> Document:
+def document_for(session: Session, step: Step, source: str | None, outputs: Mapping[str, str]) -> Document:
     """`outputs` has the tree digest of each component that is done."""
     mounts = [*step.mounts, *([BORROWED] if BORROWED in outputs and not step.prebuilt else [])]
     return key_document(
         step,
         source=source,
         dependencies={name: outputs.get(name) for name in mounts},
-        mode=context.mode,
-        tools=context.tool_digests(step),
-        work_folder=folder_identity(context.settings) if step.checkout else "",
+        mode=session.builder.mode,
+        tools=session.builder.tool_digests(step),
+        work_folder=folder_identity(session.settings) if step.checkout else "",
     )
 
 
 def folder_identity(settings: Settings) -> str:
     """It is new after the work folder was removed, cleaned or copied."""
-    mark = settings.work_dir / OWNER_MARK
+    mark = settings.folders.work / OWNER_MARK
     return digest_json(signature(mark.stat())) if mark.exists() else ""
 
 
-def forecast(context: Context, steps: Mapping[str, Step], known: Mapping[str, str]) -> dict[str, Forecast]:
+def forecast(session: Session, steps: Mapping[str, Step], known: Mapping[str, str]) -> dict[str, Forecast]:
     """Builds nothing, and fetches only small records. `known` has outputs that need no looking up."""
     outputs = dict(known)
     forecasts = {}
     for name, step in steps.items():
-        document = document_for(context, step, context.fetcher.known_digest(step), outputs)
+        document = document_for(session, step, session.fetcher.known_digest(step), outputs)
         expected = Forecast(document, None, tuple(each for each in step.mounts if each not in outputs))
-        if expected.key and (result := context.store.result(expected.key)):
+        if expected.key and (result := session.store.result(expected.key)):
             expected = Forecast(document, result, ())
             outputs[name] = result.tree
-        elif expected.key and context.shared and (result := context.shared.result(expected.key)):
+        elif expected.key and session.remote and (result := session.remote.result(expected.key)):
             expected = Forecast(document, None, (), result)
             outputs[name] = result.tree
         forecasts[name] = expected
@@ -78,7 +78,7 @@ def pending_steps(steps: Mapping[str, Step], forecasts: Mapping[str, Forecast]) 
 
 
 def _record_path(settings: Settings, name: str) -> Path:
-    return settings.state_dir / "components" / f"{name}.json"
+    return settings.folders.state / "components" / f"{name}.json"
 
 
 def last_results(settings: Settings, name: str) -> tuple[Result | None, Result | None]:
@@ -109,11 +109,11 @@ def changes_since(store: Store, earlier: Result, step: Step, document: Document)
     return found if store.believes(earlier.believed) else [*found, Change("trust", "", earlier.believed, store.trusted)]
 
 
-def reason_to_build(context: Context, step: Step, document: Document, awaited: tuple[str, ...] = ()) -> str:
-    latest, _ = last_results(context.settings, step.name)
+def reason_to_build(session: Session, step: Step, document: Document, awaited: tuple[str, ...] = ()) -> str:
+    latest, _ = last_results(session.settings, step.name)
     if latest is None:
         return "not built yet"
-    if found := changes_since(context.store, latest, step, document):
+    if found := changes_since(session.store, latest, step, document):
         more = [f"{len(found) - _REASONS_SHOWN} more"] if len(found) > _REASONS_SHOWN else []
         return "; ".join([*map(str, found[:_REASONS_SHOWN]), *more])
     if awaited:
@@ -121,21 +121,21 @@ def reason_to_build(context: Context, step: Step, document: Document, awaited: t
     return "its result is missing from the cache, or damaged"
 
 
-def remaining_seconds(context: Context, pending: Mapping[str, Step]) -> dict[str, float]:
+def remaining_seconds(session: Session, pending: Mapping[str, Step]) -> dict[str, float]:
     """For each step, the longest chain of work that starts with it. The scheduler runs the largest first."""
     after = dict.fromkeys(pending, 0.0)
     chain = {}
     for name, step in reversed(list(pending.items())):
-        chain[name] = after[name] + (context.history.seconds(step, context.jobs) or _GUESSED_SECONDS)
+        chain[name] = after[name] + (session.builder.history.seconds(step, session.run.jobs) or _GUESSED_SECONDS)
         for needed in step.needs:
             if needed in after:
                 after[needed] = max(after[needed], chain[name])
     return chain
 
 
-def estimate(context: Context, pending: Mapping[str, Step]) -> float | None:
+def estimate(session: Session, pending: Mapping[str, Step]) -> float | None:
     """The time for all pending steps with cold compiler caches, if each has been timed before."""
-    work = [context.history.cpu_seconds(step) for step in pending.values()]
+    work = [session.builder.history.cpu_seconds(step) for step in pending.values()]
     if not work or None in work:
         return None
-    return max(*remaining_seconds(context, pending).values(), sum(filter(None, work)) / context.jobs)
+    return max(*remaining_seconds(session, pending).values(), sum(filter(None, work)) / session.run.jobs)

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from rockbuild.builder.context import Context
 from rockbuild.engine.forecast import BORROWED
+from rockbuild.engine.session import Session
 from rockbuild.model.buildroot_lock import LockedPackage, bundled_lock
 from rockbuild.planner.steps import Step, root_packages
 from rockbuild.sources.patches import apply_patches
@@ -13,16 +13,16 @@ from rockbuild.store.tree import Tree, merge, normalised
 FETCHERS = 4  # sources fetched at once
 
 
-def patched_source(context: Context, step: Step) -> tuple[str, Tree]:
+def patched_source(session: Session, step: Step) -> tuple[str, Tree]:
     """The digest of the source as pinned, and its tree with the patches applied."""
-    digest = context.fetcher.source(step)
-    return digest, apply_patches(context.store, context.supervisor, context.store.tree(digest), step.patches)
+    digest = session.fetcher.source(step)
+    return digest, apply_patches(session.store, session.run.supervisor, session.store.tree(digest), step.patches)
 
 
-def packages_to_fetch(context: Context, step: Step) -> list[LockedPackage]:
+def packages_to_fetch(session: Session, step: Step) -> list[LockedPackage]:
     """By the mode that was asked for, since a machine that fetches need not be able to make a sandbox itself."""
-    closure = context.project.lock.closure
-    if not context.settings.host:
+    closure = session.project.lock.closure
+    if not session.settings.host:
         return list(
             dict.fromkeys([*closure([*root_packages(step), "patchelf"]), *bundled_lock().closure(["bubblewrap"])])
         )

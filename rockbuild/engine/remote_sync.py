@@ -7,8 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from rockbuild.basics.digests import digest_json
 from rockbuild.basics.errors import Cancelled, RockbuildError
 from rockbuild.builder.caches import folders as device_code
-from rockbuild.builder.context import Context
 from rockbuild.engine.inputs import packages_to_fetch
+from rockbuild.engine.session import Session
 from rockbuild.model.events import TREE, Notice, Phase
 from rockbuild.planner.keys import Document
 from rockbuild.planner.steps import Step
@@ -18,38 +18,38 @@ from rockbuild.store.store import Result
 _PUSHERS = 2
 
 
-def stays_here(context: Context, step: Step) -> bool:
+def stays_here(session: Session, step: Step) -> bool:
     """What is built from a checkout or on another tree, or on such a result, is never shared."""
-    project = context.project
+    project = session.project
     developed = project.settings.develop.keys() & project.release.components.keys()
     return bool(project.settings.against or step.system) or step.name in project.graph.dependents(developed)
 
 
-def _pieces_subject(context: Context, step: Step, document: Document, piece: str) -> str:
+def _pieces_subject(session: Session, step: Step, document: Document, piece: str) -> str:
     """Leaves out the source and the other targets: most pieces outlive a change to those, and each has its own key."""
-    compiler = [context.system_digest(()), document["dependencies"].get(step.toolchain.needs[0])]
+    compiler = [session.builder.system_digest(()), document["dependencies"].get(step.toolchain.needs[0])]
     flags = document["build"] | {"hidden-packages": None}
     return digest_json([document["format"], step.name, piece, compiler, step.build.type, flags, step.epoch])
 
 
-def pull_pieces(context: Context, step: Step, document: Document) -> None:
-    if not (context.shared and step.compiles and step.toolchain.offload and context.shares_device_code):
+def pull_pieces(session: Session, step: Step, document: Document) -> None:
+    if not (session.remote and step.compiles and step.toolchain.offload and session.builder.shares_device_code):
         return
     for piece in ("host", *step.targets):
-        record = context.shared.record("device-code", _pieces_subject(context, step, document, piece))
-        if record and context.shared.get_tree(record["tree"], f"the {piece} code of {step.name}"):
-            device_code.import_pieces(context.store, step.name, record["tree"])
+        record = session.remote.record("device-code", _pieces_subject(session, step, document, piece))
+        if record and session.remote.get_tree(record["tree"], f"the {piece} code of {step.name}"):
+            device_code.import_pieces(session.store, step.name, record["tree"])
 
 
-def push_build_root(context: Context, step: Step, *, complete: bool = False) -> None:
+def push_build_root(session: Session, step: Step, *, complete: bool = False) -> None:
     """Those of its packages that this machine has downloaded or, if `complete`, all."""
-    assert context.shared
-    shared, downloader = context.shared, context.fetcher.downloader
-    files = map(package_file, packages_to_fetch(context, step))
+    assert session.remote
+    shared, downloader = session.remote, session.fetcher.downloader
+    files = map(package_file, packages_to_fetch(session, step))
     absent = [file for file in files if not shared.put_file(file.sha256, downloader.path_of(file))]
     if complete and absent:
         downloader.fetch(absent)
-        push_build_root(context, step)
+        push_build_root(session, step)
 
 
 def _succeeded(push: Future[bool]) -> bool:
@@ -62,8 +62,8 @@ def _succeeded(push: Future[bool]) -> bool:
 class Pusher:
     """Pushes while the build goes on. Does nothing without --push."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self._pool = ThreadPoolExecutor(_PUSHERS)
         self._pushes: dict[str, Future[bool]] = {}
         self._unchecked: dict[str, Result] = {}
@@ -71,8 +71,8 @@ class Pusher:
 
     def push(self, step: Step, result: Result, pieces: Mapping[str, str]) -> None:
         """Its files go now. The record that makes them a result waits for its smoke programs."""
-        settings = self._context.settings
-        if settings.push and stays_here(self._context, step):
+        settings = self._session.settings
+        if settings.push and stays_here(self._session, step):
             self._kept.append(step.name)
         elif settings.push:
             if step.recipe.check.smoke:
@@ -80,24 +80,24 @@ class Pusher:
             self._pushes[step.name] = self._pool.submit(self._push, step, result, pieces)
 
     def _push(self, step: Step, result: Result, pieces: Mapping[str, str]) -> bool:
-        context = self._context
-        assert context.shared
+        session = self._session
+        assert session.remote
         waits = step.name in self._unchecked
-        pushed = context.shared.put_tree(result.tree) if waits else context.shared.put_result(result)
-        context.fetcher.share(step, result.document["source"])
-        push_build_root(context, step)
+        pushed = session.remote.put_tree(result.tree) if waits else session.remote.put_result(result)
+        session.fetcher.share(step, result.document["source"])
+        push_build_root(session, step)
         for piece, tree in pieces.items():
-            if context.shared.put_tree(tree):
-                subject = _pieces_subject(context, step, result.document, piece)
-                context.shared.put_record("device-code", subject, {"tree": tree}, replace=True)
+            if session.remote.put_tree(tree):
+                subject = _pieces_subject(session, step, result.document, piece)
+                session.remote.put_record("device-code", subject, {"tree": tree}, replace=True)
         return pushed
 
     def finish(self, checked: Collection[str]) -> list[RockbuildError]:
         """`checked` are the components whose smoke programs have passed, or are in no tree."""
-        context, shared = self._context, self._context.shared
-        if not (shared and context.settings.push):
+        session, shared = self._session, self._session.remote
+        if not (shared and session.settings.push):
             return []
-        context.listener(Phase(TREE, "push"))
+        session.listener(Phase(TREE, "push"))
         failed = [name for name, future in self._pushes.items() if not _succeeded(future)]
         with contextlib.suppress(Cancelled):
             failed += [
@@ -109,12 +109,12 @@ class Pusher:
             message = f"what comes from `develop`, --against or --system is not pushed: {', '.join(self._kept)}"
             if not self._pushes:
                 return [RockbuildError("push", message, hint="build from the pins, or drop --push")]
-            context.listener(Notice(message))
+            session.listener(Notice(message))
         if failed:
             hint = "a result needs its smoke programs passed, so no --no-verify, and a cache that can be written"
             details = filter(None, [shared.fault])
             return [RockbuildError("push", f"not pushed: {', '.join(failed)}", hint=hint, details=details)]
-        context.listener(Notice(f"the remote cache has all {len(self._pushes)} results"))
+        session.listener(Notice(f"the remote cache has all {len(self._pushes)} results"))
         return []
 
     def close(self) -> None:

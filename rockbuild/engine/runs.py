@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from rockbuild.basics.errors import RockbuildError
-from rockbuild.builder.context import Context
 from rockbuild.engine.scheduler import Tally
+from rockbuild.engine.session import Session
 from rockbuild.model.outcome import Outcome
 from rockbuild.model.settings import Settings
 from rockbuild.planner.plan import Plan
@@ -16,10 +16,10 @@ RUN_FORMAT = 1
 
 
 def _path(settings: Settings) -> Path:
-    return settings.state_dir / "last-run.json"
+    return settings.folders.state / "last-run.json"
 
 
-def save_run(context: Context, plan: Plan, progress: Tally, outcome: Outcome, started: float) -> None:
+def save_run(session: Session, plan: Plan, progress: Tally, outcome: Outcome, started: float) -> None:
     components = [
         {
             "name": name,
@@ -33,15 +33,15 @@ def save_run(context: Context, plan: Plan, progress: Tally, outcome: Outcome, st
         "format": RUN_FORMAT,
         "release": plan.project.release.name,
         "targets": plan.project.targets,
-        "mode": context.mode,
-        "jobs": context.jobs,
+        "mode": session.builder.mode,
+        "jobs": session.run.jobs,
         "ok": outcome.ok,
         "started": started,
         "seconds": outcome.seconds,
         "components": components,
-        "samples": [asdict(sample) for sample in context.monitor.samples],
+        "samples": [asdict(sample) for sample in session.builder.monitor.samples],
     }
-    write_json(_path(context.settings), run)
+    write_json(_path(session.settings), run)
 
 
 def load_run(settings: Settings) -> dict[str, Any]:

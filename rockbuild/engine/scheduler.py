@@ -9,7 +9,6 @@ from functools import partial
 
 from rockbuild.basics.digests import digest_json
 from rockbuild.basics.errors import Cancelled, RockbuildError, from_os_error
-from rockbuild.builder.context import Context
 from rockbuild.builder.pool.history import Usage
 from rockbuild.builder.runner import open_log
 from rockbuild.builder.systems.cmake import Inputs
@@ -22,6 +21,7 @@ from rockbuild.engine.forecast import (
     remaining_seconds,
 )
 from rockbuild.engine.inputs import FETCHERS, combined, patched_source
+from rockbuild.engine.session import Session
 from rockbuild.model.events import Finished, Phase, Status
 from rockbuild.model.outcome import ComponentOutcome
 from rockbuild.planner.steps import Step, root_packages
@@ -48,7 +48,7 @@ class Tally:
 class Scheduler:
     def __init__(
         self,
-        context: Context,
+        session: Session,
         steps: Mapping[str, Step],
         forecasts: Mapping[str, Forecast],
         known: Mapping[str, str],
@@ -59,13 +59,13 @@ class Scheduler:
     ) -> None:
         """Of the results in the remote cache, only those that are `wanted` or built on are downloaded."""
         self._run_step, self._on_result = run, on_result
-        self._context = context
+        self._session = session
         self._steps = steps
         self._forecasts = forecasts
         self._outputs = dict(known)
         self._pending = pending_steps(steps, forecasts)
         self._wanted = {*wanted, *(name for step in self._pending.values() for name in step.mounts)}
-        self._priority = remaining_seconds(context, self._pending)
+        self._priority = remaining_seconds(session, self._pending)
         self._sources: dict[str, Future[tuple[str, Tree]]] = {}
         self._done: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()  # run by the main thread
         self._running: dict[str, Future[tuple[Result, Status, str]]] = {}
@@ -102,13 +102,13 @@ class Scheduler:
                 self._done.get()()
                 self._start_ready(builders)
         except BaseException:
-            self._context.supervisor.cancel()
+            self._session.run.supervisor.cancel()
             wait(self._running.values(), _LEAVING_SECONDS)  # so that each notes how it left its folder
             raise
         finally:
             for pool in (fetchers, builders):
                 pool.shutdown(wait=False, cancel_futures=True)
-        self.misled &= not self._context.supervisor.cancelled.is_set()
+        self.misled &= not self._session.run.supervisor.cancelled.is_set()
         if not self.misled:
             self._skip_the_rest()
         return self.progress
@@ -117,24 +117,24 @@ class Scheduler:
         return sorted(self._pending.values(), key=lambda step: -self._priority[step.name])
 
     def _fetch_ahead(self, fetchers: ThreadPoolExecutor) -> None:
-        context = self._context
+        session = self._session
         for step in self._by_priority():
             expected = self._forecasts[step.name]
             source = expected.document["source"]
             # A step that may yet turn out cached downloads nothing on the chance.
-            if source is None or not expected.awaited or context.store.has_tree(source):
+            if source is None or not expected.awaited or session.store.has_tree(source):
                 self._sources[step.name] = future = fetchers.submit(self._fetch, step)
                 future.add_done_callback(partial(self._report_failed_fetch, step.name))
-            if step.compiles and context.sandboxed and (source is None or not expected.awaited):
-                fetchers.submit(context.roots.folder, root_packages(step))  # the step meets any error again
+            if step.compiles and session.builder.sandboxed and (source is None or not expected.awaited):
+                fetchers.submit(session.builder.roots.folder, root_packages(step))  # the step meets any error again
 
     def _fetch(self, step: Step) -> tuple[str, Tree]:
         try:
-            return patched_source(self._context, step)
+            return patched_source(self._session, step)
         except DamagedCache:
             raise
         except RockbuildError as error:
-            with open_log(self._context.settings, step.name):
+            with open_log(self._session.folders.log(step.name)):
                 raise error.about(step.name) from None
 
     def _report_failed_fetch(self, name: str, future: Future[tuple[str, Tree]]) -> None:
@@ -142,7 +142,7 @@ class Scheduler:
             self._done.put(partial(self._fail, name, error))
 
     def _start_ready(self, builders: ThreadPoolExecutor) -> None:
-        for step in self._by_priority() if not self._context.supervisor.cancelled.is_set() else ():
+        for step in self._by_priority() if not self._session.run.supervisor.cancelled.is_set() else ():
             if all(needed in self._outputs for needed in step.mounts):
                 del self._pending[step.name]
                 self._start(builders, step.name, partial(self._produce, step, dict(self._outputs)))
@@ -152,12 +152,12 @@ class Scheduler:
         self._running[name].add_done_callback(partial(self._hand_over, name))
 
     def _download(self, step: Step, result: Result) -> tuple[Result, Status, str]:
-        context = self._context
-        context.listener(Phase(step.name, "download"))
-        if not (context.shared and context.shared.get_tree(result.tree, step.name)):
+        session = self._session
+        session.listener(Phase(step.name, "download"))
+        if not (session.remote and session.remote.get_tree(result.tree, step.name)):
             raise _DidNotArrive
-        context.store.record(result)
-        context.fetcher.note_digest(step, result.document["source"])
+        session.store.record(result)
+        session.fetcher.note_digest(step, result.document["source"])
         return result, "cached", "from the remote cache"
 
     def _hand_over(self, name: str, future: Future[tuple[Result, Status, str]]) -> None:
@@ -171,35 +171,35 @@ class Scheduler:
         self._done.put(conclude)
 
     def _produce(self, step: Step, outputs: Mapping[str, str]) -> tuple[Result, Status, str]:
-        context = self._context
+        session = self._session
         source = self._forecasts[step.name].document["source"]
-        key = digest_json(document_for(context, step, source, outputs))
-        if source and (result := context.store.result(key)):
+        key = digest_json(document_for(session, step, source, outputs))
+        if source and (result := session.store.result(key)):
             return result, "cached", "its dependencies came out the same"
-        if source and context.shared and (result := context.shared.result(key)):
+        if source and session.remote and (result := session.remote.result(key)):
             with contextlib.suppress(_DidNotArrive):
                 return self._download(step, result)
 
-        context.listener(Phase(step.name, "fetch"))
+        session.listener(Phase(step.name, "fetch"))
         source, tree = self._sources.pop(step.name).result() if step.name in self._sources else self._fetch(step)
-        document = document_for(context, step, source, outputs)
+        document = document_for(session, step, source, outputs)
 
         def while_waiting() -> None:
-            context.supervisor.check()
-            context.listener(Phase(step.name, "waiting for another build"))
+            session.run.supervisor.check()
+            session.listener(Phase(step.name, "waiting for another build"))
 
-        with context.store.locked(digest_json(document), while_waiting):
-            if result := context.store.result(digest_json(document)):
+        with session.store.locked(digest_json(document), while_waiting):
+            if result := session.store.result(digest_json(document)):
                 return result, "cached", "up to date"
-            reason = reason_to_build(context, step, document)
-            inputs = Inputs(step, document, tree, combined(context.store, document["dependencies"])[0])
+            reason = reason_to_build(session, step, document)
+            inputs = Inputs(step, document, tree, combined(session.store, document["dependencies"])[0])
             usage = self.progress.usages[step.name] = Usage()
             return self._run_step(inputs, usage, self._priority[step.name]), "built", reason
 
     def _succeed(self, name: str, result: Result, status: Status, reason: str) -> None:
         self._outputs[name] = result.tree
         self.progress.results[name] = result
-        note_result(self._context.settings, name, result)
+        note_result(self._session.settings, name, result)
         self._finish(name, status, reason, result.key)
         self._on_result(self._steps[name], result)
 
@@ -214,8 +214,8 @@ class Scheduler:
         self._pending.pop(name, None)
         self.progress.errors.append(error)
         self._finish(name, "failed", str(error))
-        if not self._context.settings.keep_going:
-            self._context.supervisor.cancel()
+        if not self._session.settings.keep_going:
+            self._session.run.supervisor.cancel()
 
     def _skip_the_rest(self) -> None:
         outcomes = self.progress.outcomes
@@ -231,4 +231,4 @@ class Scheduler:
     def _finish(self, name: str, status: Status, reason: str, key: str | None = None) -> None:
         seconds = round(self.progress.usages[name].seconds, 2) if status == "built" else None
         self.progress.outcomes[name] = ComponentOutcome(status, reason, self._steps[name].targets, key, seconds)
-        self._context.listener(Finished(name, status, reason, seconds or 0.0))
+        self._session.listener(Finished(name, status, reason, seconds or 0.0))

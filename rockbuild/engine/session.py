@@ -1,32 +1,65 @@
-"""Opening and closing what an operation needs: the shared context, and the build folder's lock."""
+"""Opening and closing what an operation needs: a session, and the build folder's lock."""
 
 import contextlib
 import os
 from collections.abc import Iterator
+from functools import cached_property
 
 import filelock
 
 from rockbuild.basics.errors import UsageError, from_os_error
 from rockbuild.basics.processes import Supervisor
-from rockbuild.builder.context import Context
+from rockbuild.builder.builder import Builder
+from rockbuild.builder.pool.machine import Machine
 from rockbuild.config.resolve import require_same_memory
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.settings import Settings
 from rockbuild.planner.plan import Project
+from rockbuild.sources.fetcher import Fetcher
 from rockbuild.store import collecting
 from rockbuild.store.files import claim_folder
+from rockbuild.store.remote import connect, trusted_keys
+from rockbuild.store.run import Run
 from rockbuild.store.store import Store
 
 
+class Session:
+    """One operation on a project. What fetches and what builds are made when they are first needed."""
+
+    def __init__(self, project: Project, run: Run) -> None:
+        self.project, self.settings, self.folders = project, project.settings, project.settings.folders
+        self.run, self.store, self.listener = run, run.store, run.listener
+        self.remote = connect(self.settings, run.store, run.supervisor, run.listener)
+
+    @cached_property
+    def fetcher(self) -> Fetcher:
+        run = self.run
+        return Fetcher(
+            run.store, self.project.lock, self.settings, run.supervisor, run.listener, self.remote, cores=run.jobs
+        )
+
+    @cached_property
+    def builder(self) -> Builder:
+        return Builder(self.project, self.run, self.fetcher)
+
+
 @contextlib.contextmanager
-def opened(project: Project, listener: Listener, store: Store | None = None) -> Iterator[Context]:
-    supervisor = Supervisor()
-    store = store or Store(project.settings.cache_dir)
+def opened(
+    project: Project, listener: Listener, *, writing: bool = False, holding: bool = False, store: Store | None = None
+) -> Iterator[Session]:
+    """`writing` opens the cache for that. `holding` does so too, and has the build folder alone."""
+    settings, supervisor = project.settings, Supervisor()
+    store = store or Store(settings.cache_dir)
+    store.trusted = trusted_keys(settings)
     try:
-        yield Context(project, listener, supervisor, store)
+        session = Session(project, Run(store, supervisor, listener, settings.jobs or Machine().cores()))
+        with holding_build_folder(settings, listener) if holding else contextlib.nullcontext():
+            if writing or holding:
+                store.open_for_writing()
+            yield session
         wrote = store.close()
-        if wrote and project.settings.cache_limit is not None:
-            collecting.collect(store, project.settings.cache_limit)
+        if wrote and settings.cache_limit is not None:
+            collecting.collect(store, settings.cache_limit)
         elif wrote:
             collecting.collect_if_requested(store)
     except OSError as error:
@@ -42,10 +75,10 @@ def holding_build_folder(settings: Settings, listener: Listener) -> Iterator[Non
     """Wait for any other rockbuild in this folder, then have it alone."""
     if settings.build_dir.exists() and not settings.build_dir.is_dir():
         raise UsageError("bad-path", f"{settings.build_dir} is not a folder", hint="choose another --build-dir")
-    for folder in (settings.work_dir, settings.log_dir, settings.state_dir):
+    for folder in (settings.folders.work, settings.folders.logs, settings.folders.state):
         claim_folder(folder, "--build-dir")
-    holder = settings.state_dir / "holder"
-    lock = filelock.FileLock(settings.state_dir / "lock")
+    holder = settings.folders.state / "holder"
+    lock = filelock.FileLock(settings.folders.state / "lock")
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:

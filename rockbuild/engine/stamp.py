@@ -29,7 +29,7 @@ class Watched:
 
 
 def _path(settings: Settings) -> Path:
-    return settings.state_dir / "unchanged.json"
+    return settings.folders.state / "unchanged.json"
 
 
 def _request(settings: Settings, names: Sequence[str], dependents: bool) -> str:

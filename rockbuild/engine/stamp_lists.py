@@ -4,10 +4,10 @@ import os
 import sysconfig
 from collections.abc import Iterable
 
-from rockbuild.builder.context import Context
 from rockbuild.config.locks import saved_lock_path
 from rockbuild.config.resolve import config_path
 from rockbuild.dist.assemble import record_path
+from rockbuild.engine.session import Session
 from rockbuild.engine.stamp import Watched
 from rockbuild.model import proofs
 from rockbuild.model.buildroot_lock import LOCK_NAME
@@ -17,18 +17,18 @@ from rockbuild.store.host_files import LISTED, UNKNOWN, path_of
 from rockbuild.store.store import Result
 
 
-def can_be_watched(context: Context, results: Iterable[Result]) -> bool:
+def can_be_watched(session: Session, results: Iterable[Result]) -> bool:
     """Not if the answer depends on the machine's GPUs, on a missing sandbox, or on what cannot be seen."""
-    settings = context.settings
+    settings = session.settings
     if any(UNKNOWN in result.host_files.values() for result in results):
         return False
-    as_asked = context.sandboxed != settings.host
+    as_asked = session.builder.sandboxed != settings.host
     return as_asked and not settings.host_cmake and "native" not in (settings.targets or "").casefold()
 
 
-def inputs_of(context: Context, names: Iterable[str], results: Iterable[Result]) -> Watched:
+def inputs_of(session: Session, names: Iterable[str], results: Iterable[Result]) -> Watched:
     """For the components in `names`, and the places where a nearer file could appear."""
-    release, settings = context.project.release, context.settings
+    release, settings = session.project.release, session.settings
     components = [release.components[name] for name in sorted(names)]
     inner = {"components", f"toolchain/{LOCK_NAME}"}
     inner |= {f"components/{name}.toml" for name in release.components}
@@ -53,8 +53,8 @@ def inputs_of(context: Context, names: Iterable[str], results: Iterable[Result])
     return Watched(files + against, list(dict.fromkeys(sources)), [path for path in against if os.path.isdir(path)])
 
 
-def outputs_of(context: Context, results: Iterable[Result]) -> Watched:
-    settings = context.settings
-    files = [str(context.store.result_path(result.key)) for result in results]
+def outputs_of(session: Session, results: Iterable[Result]) -> Watched:
+    settings = session.settings
+    files = [str(session.store.result_path(result.key)) for result in results]
     files += [str(record_path(settings)), str(config_path(settings)), str(saved_lock_path(settings))]
     return Watched(files, [], [str(settings.dist)])

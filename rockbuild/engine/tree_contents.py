@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from rockbuild.builder.context import Context
 from rockbuild.dist.stack import Description, describe, stack_files
 from rockbuild.engine.against import Borrowed
 from rockbuild.engine.forecast import BORROWED, forecast
 from rockbuild.engine.inputs import combined
+from rockbuild.engine.session import Session
 from rockbuild.model.events import Notice
 from rockbuild.planner.plan import Plan, make_plan
 from rockbuild.store.store import Result
@@ -14,46 +14,46 @@ from rockbuild.store.tree import Tree
 
 
 def choose_components(
-    context: Context, plan: Plan, results: Mapping[str, Result], before: Mapping[str, Description]
+    session: Session, plan: Plan, results: Mapping[str, Result], before: Mapping[str, Description]
 ) -> dict[str, Description]:
     project = plan.project
     chosen = {name: describe(project, plan.steps[name], results[name]) for name in plan.members if name in results}
     others = [name for name in before if name in project.release.components and name not in chosen]
     if plan.named and others and not project.settings.against:
-        chosen |= _still_good(context, plan, results, {name: before[name] for name in others})
+        chosen |= _still_good(session, plan, results, {name: before[name] for name in others})
     return {name: chosen[name] for name in project.graph.order if name in chosen}
 
 
 def _still_good(
-    context: Context, plan: Plan, results: Mapping[str, Result], others: Mapping[str, Description]
+    session: Session, plan: Plan, results: Mapping[str, Result], others: Mapping[str, Description]
 ) -> dict[str, Description]:
     project = plan.project
     wider = make_plan(project, list(others), strict=False)
     steps = {name: step for name, step in wider.steps.items() if name not in plan.steps}
-    forecasts = forecast(context, steps, {name: result.tree for name, result in results.items()})
+    forecasts = forecast(session, steps, {name: result.tree for name, result in results.items()})
     current = {name: each.result for name, each in forecasts.items() if each.result} | dict(results)
-    current = {name: result for name, result in current.items() if context.store.has_tree(result.tree)}
+    current = {name: result for name, result in current.items() if session.store.has_tree(result.tree)}
     behind = project.graph.dependents(project.settings.develop.keys() & project.release.components.keys())
 
     kept: dict[str, Description] = {}
     for name in (name for name in wider.steps if name in wider.members):
         if name in current:
             kept[name] = describe(project, wider.steps[name], current[name])
-        elif name in behind and name in others and context.store.has_tree(others[name]["output"]):
+        elif name in behind and name in others and session.store.has_tree(others[name]["output"]):
             kept[name] = others[name] | {"out-of-date": True}
     kept = {name: each for name, each in kept.items() if project.graph.to_run([name]) <= kept.keys()}
     if dropped := [name for name in others if name not in kept]:
         message = f"{', '.join(dropped)} left the tree, being out of date"
-        context.listener(Notice(message, "`rockbuild build` without a name builds them again", warning=True))
+        session.listener(Notice(message, "`rockbuild build` without a name builds them again", warning=True))
     return kept
 
 
-def compose(context: Context, components: Mapping[str, Description], borrowed: Borrowed | None) -> Tree:
+def compose(session: Session, components: Mapping[str, Description], borrowed: Borrowed | None) -> Tree:
     outputs = {name: each["output"] for name, each in components.items()}
-    tree, owners = combined(context.store, outputs | ({BORROWED: borrowed.digest} if borrowed else {}))
+    tree, owners = combined(session.store, outputs | ({BORROWED: borrowed.digest} if borrowed else {}))
     if borrowed:
         components = {**borrowed.components, **components}
         for path, owner in borrowed.owners.items():
             if owners.get(path) == BORROWED and owner in borrowed.components:
                 owners[path] = owner
-    return tree | stack_files(context.store, context.project, context.mode, components, tree, owners)
+    return tree | stack_files(session.store, session.project, session.builder.mode, components, tree, owners)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rockbuild.basics.errors import UsageError
+from rockbuild.model.folders import Folders
 
 DEFAULT_MANIFEST = "rocm-6.4-llvm22"
 DEFAULT_HOST_PATH = "/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin"
@@ -105,21 +106,9 @@ class Settings:
         return self.bundle_libraries and not self.system
 
     @property
+    def folders(self) -> Folders:
+        return Folders(self.build_dir, self.cache_dir)
+
+    @property
     def dist(self) -> Path:
-        return self.build_dir / "dist" / "rocm"
-
-    @property
-    def state_dir(self) -> Path:
-        return self.build_dir / ".rockbuild"
-
-    @property
-    def work_dir(self) -> Path:
-        return self.build_dir / "work"
-
-    @property
-    def log_dir(self) -> Path:
-        return self.build_dir / "logs"
-
-    def work_folders(self, component: str) -> tuple[Path, Path]:
-        """Where it is built, and where its tests are. No component's name has an @ in it."""
-        return self.work_dir / component, self.work_dir / f"{component}@test"
+        return self.folders.dist

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from rockbuild.basics.digests import digest_json
 from rockbuild.basics.errors import RockbuildError, UsageError
-from rockbuild.builder.context import Context
 from rockbuild.config.locks import LockDocument, folders_taken, read_lock_document, settings_for_lock, sources_of
 from rockbuild.dist.environment import tree_variables
-from rockbuild.engine.session import holding_build_folder, opened
+from rockbuild.engine.session import Session, opened
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.release import load_release
 from rockbuild.model.settings import Settings
@@ -40,23 +39,23 @@ class State:
 
 @dataclass
 class _Trials:
-    context: Context
+    session: Session
     command: Sequence[str]
     verdicts: dict[str, bool | None] = field(default_factory=dict)  # None: it cannot be tested
 
     def is_good(self, state: State) -> bool | None:
         digest = digest_json(state.document)
         if digest not in self.verdicts:
-            self.context.listener(Notice(f"trying {state.label}"))
+            self.session.listener(Notice(f"trying {state.label}"))
             self.verdicts[digest], why = self._try(state)
             word = {True: "good", False: "bad", None: "skipped"}[self.verdicts[digest]]
-            self.context.listener(Notice(f"{state.label}: {word}{why and f' ({why})'}"))
+            self.session.listener(Notice(f"{state.label}: {word}{why and f' ({why})'}"))
         return self.verdicts[digest]
 
     def _try(self, state: State) -> tuple[bool | None, str]:
-        settings = settings_for_lock(self.context.settings, state.document, self.context.settings.build_dir / "bisect")
+        settings = settings_for_lock(self.session.settings, state.document, self.session.settings.build_dir / "bisect")
         try:
-            outcome = building.build(settings, [], False, self.context.listener)
+            outcome = building.build(settings, [], False, self.session.listener)
         except UsageError as error:  # half of one lock and half of the other need not make a release
             return None, error.message
         for fault in outcome.errors:
@@ -66,12 +65,12 @@ class _Trials:
                 return None, fault.message
         if not outcome.ok or not self.command:
             return outcome.ok, "" if outcome.ok else str(outcome.errors[0])
-        log = settings.log_dir / f"command-{len(self.verdicts) + 1}.log"
+        log = settings.folders.logs / f"command-{len(self.verdicts) + 1}.log"
         try:
             with log.open("wb") as stream:
                 environment = os.environ | tree_variables(settings.dist, os.environ)
                 environment["ROCKBUILD_BUILD_DIR"] = str(settings.build_dir)  # for a command that is rockbuild
-                code = self.context.supervisor.run(self.command, env=environment, on_line=stream.write).code
+                code = self.session.run.supervisor.run(self.command, env=environment, on_line=stream.write).code
         except (FileNotFoundError, PermissionError) as error:  # such as a program that is no longer installed
             return False, f'cannot run "{self.command[0]}": {error.strerror}'
         return None if code == SKIP_CODE else code == 0, f"exit status {code}; see {log}" if code else ""
@@ -99,17 +98,16 @@ def bisect(
         raise UsageError(
             "usage", f"{good} and {bad} pin the same things", hint="give the locks of two different nights"
         )
-    with opened(load_project(settings), listener) as context, holding_build_folder(settings, listener):
-        context.store.open_for_writing()
+    with opened(load_project(settings), listener, holding=True) as session:
         claim_folder(settings.build_dir / "bisect", "--build-dir")
-        trials = _Trials(context, command)
+        trials = _Trials(session, command)
         for end, expected in zip(ends, (True, False), strict=True):
             if trials.is_good(end) is not expected:
                 hint = "the good lock comes first, and COMMAND must exit 0 for it alone"
                 raise RockbuildError("bisect", f"{end.label} is not {'good' if expected else 'bad'}", hint=hint)
         last_good, first_bad = trials.first_bad(states)
         if first_bad == last_good + 1 and states[first_bad].component:
-            remote = Remote(context.store, context.supervisor, settings)
+            remote = Remote(session.store, session.run.supervisor, settings)
             states = [states[last_good], *_by_commit(remote, states[last_good], states[first_bad])]
             last_good, first_bad = trials.first_bad(states)
     return states[last_good + 1 : first_bad + 1], len(trials.verdicts)

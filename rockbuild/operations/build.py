@@ -17,7 +17,7 @@ from rockbuild.engine.against import Borrowed, borrow
 from rockbuild.engine.execute import execute
 from rockbuild.engine.forecast import BORROWED, estimate, forecast, pending_steps, reason_to_build
 from rockbuild.engine.remote_sync import Pusher
-from rockbuild.engine.session import holding_build_folder, opened
+from rockbuild.engine.session import opened
 from rockbuild.engine.tree_update import update_tree
 from rockbuild.model.events import Listener, Notice, Planned
 from rockbuild.model.outcome import ComponentOutcome, Outcome
@@ -59,19 +59,19 @@ def plan(settings: Settings, names: Sequence[str], dependents: bool, listener: L
     project = load_project(settings)
     planned = plan_for(project, names, dependents, listener)
     outcome = Outcome(settings.dist)
-    with opened(project, listener) as context:
-        forecasts = forecast(context, planned.steps, known_outputs(borrow(context, planned)))
+    with opened(project, listener) as session:
+        forecasts = forecast(session, planned.steps, known_outputs(borrow(session, planned)))
         pending = pending_steps(planned.steps, forecasts)
         for name, step in planned.steps.items():
             expected = forecasts[name]
             if name in pending:
-                reason = reason_to_build(context, step, expected.document, expected.awaited)
-                seconds = context.history.seconds(step, context.jobs)
+                reason = reason_to_build(session, step, expected.document, expected.awaited)
+                seconds = session.builder.history.seconds(step, session.run.jobs)
                 outcome.components[name] = ComponentOutcome("pending", reason, step.targets, expected.key, seconds)
             else:
                 reason = "in the remote cache" if expected.shared else "up to date"
                 outcome.components[name] = ComponentOutcome("cached", reason, step.targets, expected.key)
-        outcome.seconds = estimate(context, pending)
+        outcome.seconds = estimate(session, pending)
     outcome.components |= _skipped(planned)
     return outcome
 
@@ -91,28 +91,27 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
     project = load_project(settings)
     planned = plan_for(project, names, dependents, listener)
     check_ownership(settings)
-    with opened(project, listener) as context, holding_build_folder(settings, listener):
-        context.store.open_for_writing()
+    with opened(project, listener, holding=True) as session:
         if settings.install_tools:  # before any key is made, since the host's tools enter it
-            install_tools(context, list(planned.steps.values()))
-        borrowed = borrow(context, planned)
-        forecasts = forecast(context, planned.steps, known_outputs(borrowed))
+            install_tools(session.builder, list(planned.steps.values()))
+        borrowed = borrow(session, planned)
+        forecasts = forecast(session, planned.steps, known_outputs(borrowed))
         pending = pending_steps(planned.steps, forecasts)
-        preflight(context, list(pending.values()))
+        preflight(session.builder, list(pending.values()))
         unchanged.forget(settings)
         config.remember(project.chosen)
 
-        expected = {name: context.history.seconds(step, context.jobs) for name, step in pending.items()}
-        listener(Planned(expected, estimate(context, pending)))
-        with context.monitor.watching(context.pool), contextlib.closing(Pusher(context)) as pusher:
+        expected = {name: session.builder.history.seconds(step, session.run.jobs) for name, step in pending.items()}
+        listener(Planned(expected, estimate(session, pending)))
+        with session.builder.monitor.watching(session.builder.pool), contextlib.closing(Pusher(session)) as pusher:
             known = known_outputs(borrowed)
-            progress = execute(context, planned.steps, forecasts, known, wanted=planned.members, pusher=pusher)
+            progress = execute(session, planned.steps, forecasts, known, wanted=planned.members, pusher=pusher)
             components = {name: progress.outcomes[name] for name in planned.steps} | _skipped(planned)
             outcome = Outcome(settings.dist, components, progress.errors)
             record = TreeRecord.load(settings)
             if outcome.ok or settings.keep_going:
                 try:
-                    update_tree(context, planned, progress, borrowed, record, outcome)
+                    update_tree(session, planned, progress, borrowed, record, outcome)
                 except DamagedCache:
                     raise
                 except (RockbuildError, OSError) as error:
@@ -123,14 +122,14 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
             outcome.errors += pusher.finish({*passed, *(planned.steps.keys() - planned.members)})
         outcome.seconds = round((time.time_ns() - started_ns) / 1e9, 2)
         if progress.usages:
-            runs.save_run(context, planned, progress, outcome, started_ns / 1e9)
+            runs.save_run(session, planned, progress, outcome, started_ns / 1e9)
         closing = _what_full_adds(planned) if outcome.ok else []
         for notice in closing:
             listener(notice)
         if (
             outcome.ok
             and record.verified
-            and watched.can_be_watched(context, progress.results.values())
+            and watched.can_be_watched(session, progress.results.values())
             and not settings.push
         ):
             involved = project.graph.to_build({*planned.steps, *record.components} & project.release.components.keys())
@@ -140,10 +139,10 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
                 dependents,
                 outcome,
                 [*planned.notices, *closing],
-                inputs=watched.inputs_of(context, involved, progress.results.values()),
-                outputs=watched.outputs_of(context, progress.results.values()),
+                inputs=watched.inputs_of(session, involved, progress.results.values()),
+                outputs=watched.outputs_of(session, progress.results.values()),
                 started_ns=started_ns,
-                host=context.host_fingerprint if settings.host else None,
+                host=session.builder.host_fingerprint if settings.host else None,
             )
     return outcome
 

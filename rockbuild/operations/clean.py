@@ -23,21 +23,23 @@ from rockbuild.store.store import Store
 
 def clean_folder(settings: Settings, listener: Listener, *, forget: bool) -> list[Path]:
     """The tree, work folders and logs. With `forget`, also the settings that the folder remembers."""
-    if not is_ours(settings.state_dir):
+    if not is_ours(settings.folders.state):
         return []
     check_ownership(settings)
     with holding_build_folder(settings, listener):
         unchanged.forget(settings)
         forgotten = [config.config_path(settings)] if forget else []
-        removed = [path for path in (settings.dist, settings.work_dir, settings.log_dir, *forgotten) if path.exists()]
+        removed = [
+            path for path in (settings.dist, settings.folders.work, settings.folders.logs, *forgotten) if path.exists()
+        ]
         theirs = users_files(settings.dist, TreeRecord.load(settings))
         Shelf(settings.build_dir, listener).clear(settings.dist, theirs)
         logs = _our_logs(settings)
-        _remove_work(settings, list(settings.work_dir.iterdir()), listener)
+        _remove_work(settings, list(settings.folders.work.iterdir()), listener)
         for path in [*logs, *forgotten]:
             path.unlink(missing_ok=True)
-        (settings.work_dir / OWNER_MARK).touch()  # which ends the results that `develop` made in it
-        for folder in (settings.work_dir, settings.log_dir):
+        (settings.folders.work / OWNER_MARK).touch()  # which ends the results that `develop` made in it
+        for folder in (settings.folders.work, settings.folders.logs):
             if others := sorted(path.name for path in folder.iterdir() if path.name != OWNER_MARK):
                 listener(Notice(f"{folder} keeps what rockbuild did not write: {', '.join(others)}"))
             elif not folder.is_symlink():
@@ -51,7 +53,7 @@ def clean_components(settings: Settings, names: Sequence[str], listener: Listene
     """Their work folders and current results, so that the next build compiles them again."""
     release, store = load_release(settings.manifest), Store(settings.cache_dir)
     names = [release.component(name).name for name in names]
-    if not is_ours(settings.state_dir):
+    if not is_ours(settings.folders.state):
         return []
     built_here = TreeRecord.load(settings).components
     if settings.against and built_here and (borrowed := [name for name in names if name not in built_here]):
@@ -60,7 +62,7 @@ def clean_components(settings: Settings, names: Sequence[str], listener: Listene
     with holding_build_folder(settings, listener):
         unchanged.forget(settings)
         results = [store.result_path(latest.key) for name in names if (latest := last_results(settings, name)[0])]
-        folders = [folder for name in names for folder in settings.work_folders(name)]
+        folders = [folder for name in names for folder in settings.folders.work_of(name)]
         removed = [path for path in (*folders, *results) if path.exists()]
         _remove_work(settings, folders, listener)
         for path in results:
@@ -69,10 +71,12 @@ def clean_components(settings: Settings, names: Sequence[str], listener: Listene
 
 
 def _our_logs(settings: Settings) -> list[Path]:
-    names = {path.stem for path in settings.state_dir.glob("components/*.json")} | set(os.listdir(settings.work_dir))
+    names = {path.stem for path in settings.folders.state.glob("components/*.json")} | set(
+        os.listdir(settings.folders.work)
+    )
     with contextlib.suppress(UsageError):  # a broken manifest stops no cleaning
         names |= load_release(settings.manifest).components.keys()
-    logs = settings.log_dir.glob("*.log")
+    logs = settings.folders.logs.glob("*.log")
     return [log for log in logs if re.sub(r"\.(shell|test)$", "", log.stem) in names or log.stem.startswith("smoke-")]
 
 

@@ -6,9 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError, UsageError
-from rockbuild.builder.context import Context
 from rockbuild.config import resolve as config
-from rockbuild.engine.session import holding_build_folder, opened
+from rockbuild.engine.session import Session, holding_build_folder, opened
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.settings import Settings
 from rockbuild.planner.plan import load_project, pinned_step
@@ -32,9 +31,9 @@ def start(
     default = Path(settings.develop.get(step.name, settings.build_dir.parent / "develop" / step.name))
     folder = Path(os.path.realpath(source or into or default))
     refuse_own_place(settings, folder)
-    with opened(project, listener) as context, holding_build_folder(settings, listener):
+    with opened(project, listener, holding=True) as session:
         if source is None and not (folder.is_dir() and any(folder.iterdir())):
-            check_out_pin(context, step, folder)
+            check_out_pin(session, step, folder)
         else:
             folder = _project_folder(step, folder)
             if step.patches:
@@ -53,14 +52,14 @@ def stop(settings: Settings, spelling: str, listener: Listener) -> tuple[str, Pa
     return name, Path(settings.develop[name])
 
 
-def check_out_pin(context: Context, step: Step, folder: Path) -> None:
+def check_out_pin(session: Session, step: Step, folder: Path) -> None:
     """`folder` is absent or empty, and appears whole or not at all."""
-    context.store.open_for_writing()
-    tree = context.store.tree(context.fetcher.source(step))
+    session.store.open_for_writing()
+    tree = session.store.tree(session.fetcher.source(step))
     staging = folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}")
     title = " ".join(filter(None, [step.name, step.component.pin.version, "as pinned"]))
     try:
-        make_checkout(context.store, context.supervisor, staging, title, tree, step.patches)
+        make_checkout(session.store, session.run.supervisor, staging, title, tree, step.patches)
         staging.rename(folder)
     except GitFailed as error:
         raise RockbuildError("git", f"cannot make a checkout of {step.name}", details=str(error).splitlines()) from None

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from rockbuild.basics.errors import RockbuildError
 from rockbuild.basics.units import format_size
 from rockbuild.builder import preflight
-from rockbuild.builder.context import Context
 from rockbuild.builder.isolation.host_tools import check_tools
-from rockbuild.engine.session import opened
+from rockbuild.engine.session import Session, opened
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.settings import Settings
 from rockbuild.planner.plan import load_project, make_plan
@@ -36,19 +35,21 @@ def examine_machine(settings: Settings, names: Sequence[str], listener: Listener
             return Finding(subject, error.message, error)
         return Finding(subject, text)
 
-    with opened(project, listener) as context:
+    with opened(project, listener) as session:
         system = f"{platform.machine()} {platform.system()}, {' '.join(platform.libc_ver())}"
-        mode = "sandbox, with pinned compilers" if context.sandboxed else "the host's compilers, no sandbox"
+        mode = "sandbox, with pinned compilers" if session.builder.sandboxed else "the host's compilers, no sandbox"
         return [
             finding("python", platform.python_version()),
-            finding("system", system, lambda: preflight.check_platform(context, steps)),
-            finding("mode", mode, lambda: preflight.check_paths(context)),
-            finding("tools", "all present", lambda: check_tools(context, steps)),
-            finding("jobs", f"{context.jobs} at once, within {format_size(context.monitor.budget())} of memory"),
-            finding("room", _free_room(context), lambda: preflight.check_room(context, steps)),
+            finding("system", system, lambda: preflight.check_platform(session.builder, steps)),
+            finding("mode", mode, lambda: preflight.check_paths(session.builder)),
+            finding("tools", "all present", lambda: check_tools(session.builder, steps)),
+            finding(
+                "jobs", f"{session.run.jobs} at once, within {format_size(session.builder.monitor.budget())} of memory"
+            ),
+            finding("room", _free_room(session), lambda: preflight.check_room(session.builder, steps)),
         ]
 
 
-def _free_room(context: Context) -> str:
-    folders = (context.settings.build_dir, context.settings.cache_dir)
+def _free_room(session: Session) -> str:
+    folders = (session.settings.build_dir, session.settings.cache_dir)
     return "; ".join(f"{format_size(shutil.disk_usage(preflight.existing(each)).free)} for {each}" for each in folders)

@@ -5,9 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from rockbuild.basics.errors import RockbuildError
-from rockbuild.builder.context import Context
 from rockbuild.engine.inputs import FETCHERS, packages_to_fetch, patched_source
-from rockbuild.engine.session import opened
+from rockbuild.engine.session import Session, opened
 from rockbuild.model.events import Listener
 from rockbuild.model.settings import Settings
 from rockbuild.planner.plan import load_project, make_plan
@@ -20,16 +19,16 @@ def fetch(settings: Settings, names: Sequence[str], listener: Listener) -> Failu
     """Everything that `build --offline` with the same settings needs."""
     project = load_project(settings)
     steps = make_plan(project, names, strict=False).steps
-    with opened(project, listener) as context:
-        return fetch_each(context, {name: partial(fetch_step, context, step) for name, step in steps.items()})
+    with opened(project, listener) as session:
+        return fetch_each(session, {name: partial(fetch_step, session, step) for name, step in steps.items()})
 
 
-def fetch_step(context: Context, step: Step) -> None:
-    patched_source(context, step)
-    context.fetcher.packages(packages_to_fetch(context, step))
+def fetch_step(session: Session, step: Step) -> None:
+    patched_source(session, step)
+    session.fetcher.packages(packages_to_fetch(session, step))
 
 
-def fetch_each(context: Context, tasks: Mapping[str, Callable[[], object]]) -> Failures:
+def fetch_each(session: Session, tasks: Mapping[str, Callable[[], object]]) -> Failures:
     def attempt(name: str) -> RockbuildError | None:
         try:
             tasks[name]()
@@ -37,7 +36,7 @@ def fetch_each(context: Context, tasks: Mapping[str, Callable[[], object]]) -> F
             return error.about(name)
         return None
 
-    context.store.open_for_writing()
+    session.store.open_for_writing()
     pool = ThreadPoolExecutor(FETCHERS)
     try:
         return dict(zip(tasks, pool.map(attempt, tasks), strict=True))

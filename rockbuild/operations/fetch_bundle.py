@@ -9,10 +9,9 @@ from typing import IO
 
 from rockbuild.basics.digests import digest_file
 from rockbuild.basics.errors import UsageError
-from rockbuild.builder.context import Context
 from rockbuild.config.locks import LockDocument, lock_document, lock_text, sources_of
 from rockbuild.engine.inputs import packages_to_fetch
-from rockbuild.engine.session import opened
+from rockbuild.engine.session import Session, opened
 from rockbuild.model.bundle import LOCK_MEMBER, file_member, is_bundle
 from rockbuild.model.events import Listener
 from rockbuild.model.settings import DEFAULT_EPOCH, Settings
@@ -35,17 +34,16 @@ def write_bundle(settings: Settings, names: Sequence[str], path: Path, listener:
     project = load_project(settings)
     plan = make_plan(project, names, strict=False)
     document = lock_document(project, plan.named or profile_members(project), host=settings.host)
-    with opened(project, listener) as context, contextlib.ExitStack() as stack:
-        context.store.open_for_writing()
-        scratch = stack.enter_context(context.store.scratch())
-        files = {package_file(each) for step in plan.steps.values() for each in packages_to_fetch(context, step)}
-        files.update(file for step in plan.steps.values() for file in context.fetcher.remote_files(step))
-        context.fetcher.downloader.fetch(list(files))
-        members = {file_member(file.sha256): context.fetcher.downloader.path_of(file) for file in files}
+    with opened(project, listener, writing=True) as session, contextlib.ExitStack() as stack:
+        scratch = stack.enter_context(session.store.scratch())
+        files = {package_file(each) for step in plan.steps.values() for each in packages_to_fetch(session, step)}
+        files.update(file for step in plan.steps.values() for file in session.fetcher.remote_files(step))
+        session.fetcher.downloader.fetch(list(files))
+        members = {file_member(file.sha256): session.fetcher.downloader.path_of(file) for file in files}
         for step in plan.steps.values():
-            members |= _archive_local_folders(context, step, document, scratch)
+            members |= _archive_local_folders(session, step, document, scratch)
             for source in (each for each in step.sources if each.git):
-                context.fetcher.read_commit(source, keep_packs=scratch)
+                session.fetcher.read_commit(source, keep_packs=scratch)
         members |= {str(pack.relative_to(scratch)): pack for pack in scratch.glob("git/*")}
 
         with replacing(path) as temporary, tarfile.open(temporary, "w") as archive:
@@ -55,15 +53,15 @@ def write_bundle(settings: Settings, names: Sequence[str], path: Path, listener:
                     _add(archive, name, stream)
 
 
-def _archive_local_folders(context: Context, step: Step, document: LockDocument, scratch: Path) -> dict[str, Path]:
+def _archive_local_folders(session: Session, step: Step, document: LockDocument, scratch: Path) -> dict[str, Path]:
     """The other machine has no such folder, so the lock gets an archive in its place."""
     members: dict[str, Path] = {}
     folders = {source.path for source in step.sources if source.path}
     for source in (each for each in sources_of(document["components"][step.name]) if each.get("path") in folders):
-        tree = context.fetcher.local(step, Path(source.pop("path")))
+        tree = session.fetcher.local(step, Path(source.pop("path")))
         archive = scratch / f"{step.name}-{len(members)}.tar"
         with archive.open("wb") as stream:
-            write_tree(stream, tree, lambda _, entry: context.store.sound(entry), "source", DEFAULT_EPOCH)
+            write_tree(stream, tree, lambda _, entry: session.store.sound(entry), "source", DEFAULT_EPOCH)
         source.update(url=[f"bundle://local/{archive.name}"], sha256=digest_file(archive), strip=True)
         members[file_member(source["sha256"])] = archive
     return members

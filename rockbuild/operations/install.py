@@ -7,7 +7,7 @@ from pathlib import Path
 from rockbuild.basics.errors import RockbuildError, UsageError
 from rockbuild.dist.ownership import is_theirs, tree_written_to
 from rockbuild.dist.stack import STACK_PATH, read_stack
-from rockbuild.engine.session import holding_build_folder, opened
+from rockbuild.engine.session import opened
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.settings import Settings
 from rockbuild.operations.package import shippable
@@ -23,8 +23,8 @@ from rockbuild.store.tree import FOLDER, Entry, Tree, folders_of
 def install(settings: Settings, destdir: Path, allow_develop: bool, listener: Listener) -> tuple[Path, int]:
     """The folder and the number of files. Only an earlier install's own files are replaced or removed."""
     read_stack(settings.dist)
-    with opened(load_project(settings), listener) as context, holding_build_folder(settings, listener):
-        product = shippable(context, Choices(allow_develop=allow_develop))
+    with opened(load_project(settings), listener, holding=True) as session:
+        product = shippable(session, Choices(allow_develop=allow_develop))
         top = destdir / (settings.prefix or product.stack["prefix"] or PREFIX).lstrip("/")
         if top.resolve().is_relative_to(settings.dist):
             raise UsageError("bad-path", f"{top} is inside the tree", hint="choose another --destdir")

@@ -56,9 +56,8 @@ def run_night(
     )
     project = load_project(settings)
     plan = make_plan(project, names)
-    with opened(project, listener) as context, holding_build_folder(settings, listener), nights.held():
-        context.store.open_for_writing()
-        remote = Remote(context.store, context.supervisor, settings)
+    with opened(project, listener, writing=True) as session, holding_build_folder(settings, listener), nights.held():
+        remote = Remote(session.store, session.run.supervisor, settings)
         document = lock_document(project, plan.named or profile_members(project), host=settings.host)
         _resolve_branches(remote, document, list(plan.steps))
         folder = settings.build_dir / "nightly"
@@ -66,7 +65,7 @@ def run_night(
         inner = replace(settings_for_lock(settings, document, folder), keep_going=True, verify=True)
 
         # Keys as far as they are known without building: they bring in the tools, and with --host the system.
-        steps = [document_for(context, step, None, {}) for step in plan.steps.values()]
+        steps = [document_for(session, step, None, {}) for step in plan.steps.values()]
         previous, request = nights.latest(), digest_json([document, vars(choices), steps])
         base = safe_version(project.release.version)
         shape = digest_json([base, project.targets, document["profiles"], vars(choices)])

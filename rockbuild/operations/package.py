@@ -9,7 +9,6 @@ from pathlib import Path
 
 from rockbuild.basics.digests import digest_bytes, digest_file
 from rockbuild.basics.errors import RockbuildError, UsageError
-from rockbuild.builder.context import Context
 from rockbuild.builder.finish.system_libraries import HOST_LIBRARY_PREFIX
 from rockbuild.config.locks import lock_text, saved_lock_path
 from rockbuild.dist.assemble import TreeRecord
@@ -18,7 +17,7 @@ from rockbuild.dist.stack import STACK_PATH, public_pins, read_stack
 from rockbuild.dist.verify import verify_tree
 from rockbuild.engine.as_built import require_as_chosen
 from rockbuild.engine.forecast import last_results
-from rockbuild.engine.session import holding_build_folder, opened
+from rockbuild.engine.session import Session, opened
 from rockbuild.model.buildroot_lock import LOCK_NAME, read_lock
 from rockbuild.model.events import TREE, Listener, Notice, Phase
 from rockbuild.model.settings import Settings
@@ -33,10 +32,11 @@ from rockbuild.package.provenance import provenance
 from rockbuild.package.sbom import sbom
 from rockbuild.planner.plan import load_project
 from rockbuild.store.files import read_json, write_atomically
+from rockbuild.store.run import Run
 from rockbuild.store.tree import Entry
 
 CHECKSUMS = "SHA256SUMS"
-_WRITERS: dict[str, Callable[[Context, Product, Path], list[Path]]] = {
+_WRITERS: dict[str, Callable[[Run, Product, Path], list[Path]]] = {
     "tar": write_tarballs,
     "deb": write_debs,
     "rpm": write_rpms,
@@ -57,8 +57,8 @@ def package(
         native.require_tool(form)
     read_stack(settings.dist)
     _listed_files(output)
-    with opened(load_project(settings), listener) as context, holding_build_folder(settings, listener):
-        product = shippable(context, choices)
+    with opened(load_project(settings), listener, holding=True) as session:
+        product = shippable(session, choices)
         if "wheel" in formats:
             wheel_version(product)
         for name, each in product.components.items() if set(formats) & set(_NATIVE) else ():
@@ -70,7 +70,7 @@ def package(
         output.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".rockbuild-", dir=output) as temporary:
             staging = Path(temporary).resolve()
-            names = _write_all(context, product, list(dict.fromkeys(formats)), staging)
+            names = _write_all(session, product, list(dict.fromkeys(formats)), staging)
             _refuse_others_files(product, output, staging, names)
             for name in names:
                 (output / name).parent.mkdir(parents=True, exist_ok=True)
@@ -79,11 +79,11 @@ def package(
     return [output / name for name in [*names, CHECKSUMS]]
 
 
-def shippable(context: Context, choices: Choices) -> Product:
+def shippable(session: Session, choices: Choices) -> Product:
     """The build folder's tree, if it is whole, checked, and made of pinned sources."""
-    settings = context.settings
+    settings = session.settings
     stack = read_stack(settings.dist)
-    require_as_chosen(context.project)
+    require_as_chosen(session.project)
     if settings.require_sandbox and stack["mode"] != "sandbox":
         raise UsageError("stale-tree", "the tree was built without the sandbox", hint="build it with --require-sandbox")
     if any(each.get("source", []) != public_pins(each) for each in stack["components"].values()):
@@ -101,7 +101,7 @@ def shippable(context: Context, choices: Choices) -> Product:
     results = {
         name: last_results(settings, name)[0] for name, each in stack["components"].items() if not each["borrowed"]
     }
-    if doubted := [name for name, result in results.items() if result and not context.store.believes(result.believed)]:
+    if doubted := [name for name, result in results.items() if result and not session.store.believes(result.believed)]:
         message = f"no key of --trust vouches for {', '.join(doubted)}"
         raise UsageError("stale-tree", message, hint="run `rockbuild build` with these keys first")
 
@@ -110,19 +110,19 @@ def shippable(context: Context, choices: Choices) -> Product:
         message = f"the tree lacks {', '.join(record.unfinished)}, which failed or could not start"
         raise RockbuildError("stale-tree", message, hint="build again until it succeeds, or choose another --profile")
 
-    context.store.open_for_writing()
-    context.listener(Phase(TREE, "verify"))
+    session.store.open_for_writing()
+    session.listener(Phase(TREE, "verify"))
     recorded = {path: Entry(*entry) for path, (entry, _) in record.files.items()}
     tree = read_tree(settings.dist, tree_written_to(settings.dist) | recorded)
     if settings.verify:  # even if the build did, since that may have been a developer's quick audit
-        for error in verify_tree(context, settings.dist, unproven=()).errors():
+        for error in verify_tree(session.builder, settings.dist, unproven=()).errors():
             raise error
     epoch = stack["epoch"] if settings.epoch is None else settings.epoch
     return Product(settings.dist, tree, stack, choices, epoch, settings.prefix)
 
 
-def _write_all(context: Context, product: Product, formats: Sequence[str], staging: Path) -> list[str]:
-    saved = read_json(saved_lock_path(context.settings))
+def _write_all(session: Session, product: Product, formats: Sequence[str], staging: Path) -> list[str]:
+    saved = read_json(saved_lock_path(session.settings))
     if not saved:
         raise RockbuildError("no-tree", "the build folder has lost its tree's lock", hint="run `rockbuild build` again")
     lock_name, lock = f"{product.stem}.lock", lock_text(saved)
@@ -130,8 +130,8 @@ def _write_all(context: Context, product: Product, formats: Sequence[str], stagi
     documents = {lock_name: lock, f"{product.stem}.cdx.json": _json(sbom(product, build_root)), **modulefiles(product)}
     names: list[str] = []
     for form in formats:
-        context.listener(Phase(TREE, f"package as {form}"))
-        made = {path.name: digest_file(path) for path in _WRITERS[form](context, product, staging)}
+        session.listener(Phase(TREE, f"package as {form}"))
+        made = {path.name: digest_file(path) for path in _WRITERS[form](session.run, product, staging)}
         statement = provenance(product, form, made, (lock_name, digest_bytes(lock)))
         documents[f"{product.stem}.{form}.provenance.json"] = _json(statement)
         names += made

@@ -16,6 +16,6 @@ def check_patches(settings: Settings, names: Sequence[str], listener: Listener) 
     project = load_project(settings)
     components = [project.release.component(name) for name in names] or project.release.components.values()
     steps = {each.name: pinned_step(project, each.name) for each in components if each.pin.patches}
-    with opened(project, listener) as context:
-        failures = fetch_each(context, {name: partial(patched_source, context, step) for name, step in steps.items()})
+    with opened(project, listener) as session:
+        failures = fetch_each(session, {name: partial(patched_source, session, step) for name, step in steps.items()})
     return {name: len(step.patches) for name, step in steps.items()}, failures

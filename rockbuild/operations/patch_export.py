@@ -6,8 +6,7 @@ from pathlib import Path
 
 from rockbuild.basics.digests import digest_bytes
 from rockbuild.basics.errors import RockbuildError, UsageError
-from rockbuild.builder.context import Context
-from rockbuild.engine.session import opened
+from rockbuild.engine.session import Session, opened
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.release import DataFile
 from rockbuild.model.settings import Settings
@@ -30,12 +29,11 @@ def export_patches(settings: Settings, spelling: str, since: str | None, listene
         hint = f"start with `rockbuild develop {step.name}`"
         raise UsageError("not-developed", f"{step.name} has no checkout to export from", hint=hint)
     folder = Path(settings.develop[step.name])
-    with opened(project, listener) as context:
-        context.store.open_for_writing()
+    with opened(project, listener, writing=True) as session:
         try:
-            checkout = Checkout(folder, context.supervisor)
+            checkout = Checkout(folder, session.run.supervisor)
             history = checkout.history()
-            fresh, kept = _base(context, step, history, since and checkout.resolve(since))
+            fresh, kept = _base(session, step, history, since and checkout.resolve(since))
             exported = [each for commit in reversed(history[:fresh]) if (each := checkout.patch(commit.identifier))[1]]
             if checkout.uncommitted():
                 listener(Notice(f"{folder} has uncommitted changes, which are not exported", warning=True))
@@ -43,9 +41,9 @@ def export_patches(settings: Settings, spelling: str, since: str | None, listene
             hint = "patches are made from the commits of a git repository"
             details = str(error).splitlines()[:5]
             raise RockbuildError("git", f"cannot read the commits of {folder}", hint=hint, details=details) from None
-        added = _named(context, step, root, kept, exported)
+        added = _named(session, step, root, kept, exported)
         series = [*step.patches[:kept], *added]
-        apply_patches(context.store, context.supervisor, context.store.tree(context.fetcher.source(step)), series)
+        apply_patches(session.store, session.run.supervisor, session.store.tree(session.fetcher.source(step)), series)
 
     names = [patch.name for patch in series]
     for patch in added:
@@ -63,21 +61,21 @@ def export_patches(settings: Settings, spelling: str, since: str | None, listene
 def _save_earlier_text(settings: Settings, patch: DataFile, listener: Listener) -> None:
     """It may hold edits that are in no commit."""
     if patch.path.exists() and (earlier := patch.path.read_bytes()) != patch.content:
-        copy = settings.state_dir / "replaced" / f"{patch.name}.{digest_bytes(earlier)[:8]}"
+        copy = settings.folders.state / "replaced" / f"{patch.name}.{digest_bytes(earlier)[:8]}"
         write_atomically(copy, earlier)
         listener(Notice(f"{patch.name} is rewritten from its commit", f"its earlier text is in {copy}", warning=True))
 
 
-def _base(context: Context, step: Step, history: Sequence[Commit], since: str | None) -> tuple[int, int]:
+def _base(session: Session, step: Step, history: Sequence[Commit], since: str | None) -> tuple[int, int]:
     """How many of the newest commits are to be exported, and how many of the present patches lie below them."""
     identifiers = [commit.identifier for commit in history]
     if since:
         if since not in identifiers:
             raise UsageError("usage", f"--since {since[:12]} is not below HEAD", hint="name an earlier commit of it")
         return identifiers.index(since), len(step.patches)
-    with context.store.scratch() as scratch:
-        check_out_pin(context, step, scratch / "pin")
-        stages = Checkout(scratch / "pin", context.supervisor).history()
+    with session.store.scratch() as scratch:
+        check_out_pin(session, step, scratch / "pin")
+        stages = Checkout(scratch / "pin", session.run.supervisor).history()
     patches_in = {stage.tree: count for count, stage in enumerate(reversed(stages))}
     for fresh, commit in enumerate(history):
         if commit.tree in patches_in or commit.identifier == step.sources[0].commit:
@@ -87,7 +85,7 @@ def _base(context: Context, step: Step, history: Sequence[Commit], since: str | 
 
 
 def _named(
-    context: Context, step: Step, root: Path, kept: int, exported: Sequence[tuple[str, bytes]]
+    session: Session, step: Step, root: Path, kept: int, exported: Sequence[tuple[str, bytes]]
 ) -> list[DataFile]:
     """Numbered on from the kept patches. Only a patch that is being replaced may have its name taken."""
     replaced = {patch.name for patch in step.patches[kept:]}
@@ -95,6 +93,6 @@ def _named(
     files = []
     for slug, content in exported:
         names = (f"{step.name}/{number:04}-{slug}.patch" for number in numbers)
-        name = next(each for each in names if each in replaced or not context.project.release.read(f"patches/{each}"))
+        name = next(each for each in names if each in replaced or not session.project.release.read(f"patches/{each}"))
         files.append(DataFile(name, root / "patches" / name, content))
     return files

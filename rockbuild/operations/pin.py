@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rockbuild.basics.errors import UsageError
-from rockbuild.builder.context import Context
-from rockbuild.engine.session import opened
+from rockbuild.engine.session import Session, opened
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.release import Component
 from rockbuild.model.schema import Source
@@ -27,16 +26,15 @@ def move_pin(
     component = project.release.component(spelling)
     own_root(project.release)
     old = component.pin.source[0] if component.pin.source else None
-    with opened(project, listener) as context:
-        context.store.open_for_writing()
+    with opened(project, listener, writing=True) as session:
         if repository and os.path.exists(repository):
             repository = os.path.abspath(repository)
         is_archive = "://" in reference or (os.path.isfile(reference) and not (old and old.git))
         if address := repository or (old.git if old and not is_archive else None):
-            commit = Remote(context.store, context.supervisor, settings).resolve(address, reference)
+            commit = Remote(session.store, session.run.supervisor, settings).resolve(address, reference)
             origin = {"git": address, "commit": commit}
         else:
-            origin = _archive(context, component, old, reference, is_archive)
+            origin = _archive(session, component, old, reference, is_archive)
 
     numbers = re.findall(r"\d+(?:\.\d+)+", reference.rpartition("/")[2])
     version = {"version": numbers[-1]} if numbers else {}
@@ -49,14 +47,14 @@ def move_pin(
     return component.name, origin | version
 
 
-def _archive(context: Context, component: Component, old: Source | None, reference: str, whole: bool) -> dict[str, str]:
+def _archive(session: Session, component: Component, old: Source | None, reference: str, whole: bool) -> dict[str, str]:
     url = reference if "://" in reference else Path(reference).resolve().as_uri()
     if not whole:
         if old is None or not old.url:
             hint = "give the archive's whole URL as REF, or a repository with --git"
             raise UsageError("usage", f"{component.name} is not pinned to a repository or a URL", hint=hint)
         url = _moved_url(old.url[0], component.pin.version, reference)
-    return {"url": url, "sha256": context.fetcher.downloader.fetch_unpinned(url)}
+    return {"url": url, "sha256": session.fetcher.downloader.fetch_unpinned(url)}
 
 
 def _moved_url(url: str, version: str | None, reference: str) -> str:

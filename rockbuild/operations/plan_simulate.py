@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rockbuild.basics.errors import RockbuildError
-from rockbuild.builder.context import Context
-from rockbuild.engine.session import opened
+from rockbuild.engine.session import Session, opened
 from rockbuild.model.events import Listener
 from rockbuild.model.settings import Settings
 from rockbuild.planner.plan import load_project, make_plan
@@ -24,24 +23,24 @@ def simulate(settings: Settings, names: Sequence[str], most: int, listener: List
     """The seconds of a build from nothing, for 1, 2, 4, ... machines up to `most`."""
     project = load_project(settings)
     steps = make_plan(project, names).steps
-    with opened(project, listener) as context:
-        if unknown := [name for name, step in steps.items() if context.history.seconds(step, 1) is None]:
+    with opened(project, listener) as session:
+        if unknown := [name for name, step in steps.items() if session.builder.history.seconds(step, 1) is None]:
             hint = "build them once with this cache, and without hits in the compiler caches"
             raise RockbuildError("no-history", f"no duration is recorded for {', '.join(unknown)}", hint=hint)
         counts = sorted({most, *(2**power for power in range(most.bit_length()))})
-        return {count: _replay(_tasks(context, list(steps.values()), count), count) for count in counts}
+        return {count: _replay(_tasks(session, list(steps.values()), count), count) for count in counts}
 
 
-def _tasks(context: Context, steps: Sequence[Step], machines: int) -> dict[str, _Task]:
+def _tasks(session: Session, steps: Sequence[Step], machines: int) -> dict[str, _Task]:
     """In build order."""
     tasks: dict[str, _Task] = {}
     for step in steps:
-        whole = context.history.seconds(step, context.jobs) or 0.0
-        if step.is_spread_over(machines) and context.shares_device_code:
-            alone = context.history.seconds(replace(step, targets=step.targets[:1]), context.jobs) or 0.0
+        whole = session.builder.history.seconds(step, session.run.jobs) or 0.0
+        if step.is_spread_over(machines) and session.builder.shares_device_code:
+            alone = session.builder.history.seconds(replace(step, targets=step.targets[:1]), session.run.jobs) or 0.0
             parts = {f"{step.name}:{target}": _Task(alone, step.mounts) for target in step.targets}
             # The last step compiles nothing, which leaves what cannot run in parallel.
-            tasks |= parts | {step.name: _Task(context.history.seconds(step, 1 << 30) or 0.0, tuple(parts))}
+            tasks |= parts | {step.name: _Task(session.builder.history.seconds(step, 1 << 30) or 0.0, tuple(parts))}
         else:
             tasks[step.name] = _Task(whole, step.mounts, step.compiles)
     return tasks

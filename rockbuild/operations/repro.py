@@ -9,13 +9,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError
-from rockbuild.builder.context import Context
 from rockbuild.builder.preflight import preflight
 from rockbuild.engine.against import borrow
 from rockbuild.engine.execute import execute
 from rockbuild.engine.forecast import forecast, pending_steps
 from rockbuild.engine.scheduler import Tally
-from rockbuild.engine.session import holding_build_folder, opened
+from rockbuild.engine.session import Session, opened
 from rockbuild.model.events import Listener, Notice, Planned
 from rockbuild.model.settings import Settings
 from rockbuild.operations.build import known_outputs, plan_for
@@ -76,8 +75,7 @@ def reproduce(settings: Settings, names: Sequence[str], listener: Listener) -> C
     project = load_project(settings)
     plan = plan_for(project, names, False, listener)
     under_test = plan.named or tuple(plan.steps)
-    with opened(project, listener) as context, holding_build_folder(settings, listener):
-        context.store.open_for_writing()  # so that the results, which no record names, are not collected
+    with opened(project, listener, holding=True) as session:
         claim_folder(settings.build_dir / "repro", "--build-dir")
         folder = empty_folder(settings.build_dir / "repro" / "run")
         runs: list[Tally] = []
@@ -85,7 +83,7 @@ def reproduce(settings: Settings, names: Sequence[str], listener: Listener) -> C
             varied = replace(
                 settings,
                 build_dir=folder / conditions.folder,
-                jobs=context.jobs + conditions.more_jobs,
+                jobs=session.run.jobs + conditions.more_jobs,
                 compiler_cache=False,
                 keep_going=False,
                 remote_cache=None,
@@ -101,14 +99,14 @@ def reproduce(settings: Settings, names: Sequence[str], listener: Listener) -> C
         comparison = Comparison()
         for name in under_test:
             first, second = (run.results[name] for run in runs)
-            comparison.files[name] = len(context.store.tree(first.tree))
+            comparison.files[name] = len(session.store.tree(first.tree))
             # A result from an earlier, ordinary build shows whether the compiler caches changed anything.
-            cached = context.store.result(first.key)
+            cached = session.store.result(first.key)
             if cached is None and first.tree == second.tree:
-                context.store.record(first)
+                session.store.record(first)
             for label, other in (("second", second), ("cached", cached)):
                 if other and other.tree != first.tree and (label == "second" or second.tree == first.tree):
-                    _note_differences(context, comparison, name, {"first": first, label: other}, folder / "differences")
+                    _note_differences(session, comparison, name, {"first": first, label: other}, folder / "differences")
     return comparison
 
 
@@ -130,28 +128,29 @@ def _build(settings: Settings, names: Sequence[str], under_test: Collection[str]
     project = load_project(settings)
     plan = plan_for(project, names, False, lambda event: None)
     store = _Forgetful(settings.cache_dir, under_test)
-    with opened(project, listener, store) as context, holding_build_folder(settings, listener):
-        store.open_for_writing()
-        known = known_outputs(borrow(context, plan))
-        forecasts = forecast(context, plan.steps, known)
+    with opened(project, listener, holding=True, store=store) as session:
+        known = known_outputs(borrow(session, plan))
+        forecasts = forecast(session, plan.steps, known)
         pending = list(pending_steps(plan.steps, forecasts).values())
-        preflight(context, pending)
-        listener(Planned({step.name: context.history.seconds(step, context.jobs) for step in pending}, None))
-        with context.monitor.watching(context.pool):
-            return execute(context, plan.steps, forecasts, known, wanted=())
+        preflight(session.builder, pending)
+        listener(
+            Planned({step.name: session.builder.history.seconds(step, session.run.jobs) for step in pending}, None)
+        )
+        with session.builder.monitor.watching(session.builder.pool):
+            return execute(session, plan.steps, forecasts, known, wanted=())
 
 
 def _note_differences(
-    context: Context, comparison: Comparison, name: str, results: dict[str, Result], top: Path
+    session: Session, comparison: Comparison, name: str, results: dict[str, Result], top: Path
 ) -> None:
-    trees = {label: context.store.tree(result.tree) for label, result in results.items()}
+    trees = {label: session.store.tree(result.tree) for label, result in results.items()}
     (one, left), (other, right) = trees.items()
     for path in sorted(path for path in left.keys() | right.keys() if left.get(path) != right.get(path)):
         folder = None
         if len(comparison.differences) < _MOST_EXAMINED and all(path in t and t[path].is_file for t in trees.values()):
             folder = empty_folder(top / name / path)
             for label, tree in trees.items():
-                context.store.place(tree[path], str(folder / label))
+                session.store.place(tree[path], str(folder / label))
             if shutil.which("diffoscope"):
-                context.supervisor.run(["diffoscope", "--text", "diffoscope.txt", one, other], cwd=folder)
+                session.run.supervisor.run(["diffoscope", "--text", "diffoscope.txt", one, other], cwd=folder)
         comparison.differences.append(Difference(name, path, (one, other), folder))

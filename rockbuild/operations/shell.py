@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError
 from rockbuild.builder.pool.history import Usage
-from rockbuild.builder.runner import lease_for, log_path, open_log
+from rockbuild.builder.runner import lease_for, open_log
 from rockbuild.builder.systems.cmake import Compilation
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.settings import Settings
@@ -31,16 +31,16 @@ def entering(settings: Settings, spelling: str, command: Sequence[str], listener
     """The build folder as a failure left it, or else freshly configured."""
     project = load_project(settings)
     step = compiled_step(project, spelling)
-    with with_dependencies(project, step, listener) as (context, inputs):
-        with open_log(settings, f"{step.name}.shell") as log:
-            compilation = Compilation(context, inputs, usage := Usage(), log, inspect=True, gpu=settings.gpu)
-            lease, links = lease_for(context, step, 0.0)
+    with with_dependencies(project, step, listener) as (session, inputs):
+        with open_log(settings.folders.log(f"{step.name}.shell")) as log:
+            compilation = Compilation(session.builder, inputs, usage := Usage(), log, inspect=True, gpu=settings.gpu)
+            lease, links = lease_for(session.builder, step, 0.0)
             if not usage.resumed:
                 try:
-                    with context.pool.holding(lease):
+                    with session.builder.pool.holding(lease):
                         compilation.configure(lease, links)
                 except RockbuildError as error:
-                    listener(Notice(f"{error}; see {log_path(settings, f'{step.name}.shell')}", warning=True))
+                    listener(Notice(f"{error}; see {settings.folders.log(f'{step.name}.shell')}", warning=True))
         compilation.export_compile_commands()
         compilation.leave()
         room = compilation.room

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rockbuild.basics.errors import UsageError
 from rockbuild.builder.pool.history import Usage
-from rockbuild.builder.runner import lease_for, log_path, open_log
+from rockbuild.builder.runner import lease_for, open_log
 from rockbuild.builder.systems import ctest
 from rockbuild.builder.systems.cmake import Compilation
 from rockbuild.model.events import Listener
@@ -24,14 +24,14 @@ def run_tests(settings: Settings, spelling: str, arguments: Sequence[str], liste
     if tests.needs_gpu and not settings.gpu:
         raise UsageError("needs-gpu", f"the tests of {step.name} need a GPU", hint="add --gpu on a machine with one")
     name = f"{step.name}.test"
-    with with_dependencies(load_project(settings), step, listener) as (context, inputs):
-        lease, links = lease_for(context, step, 0.0)
-        with context.pool.holding(lease), open_log(settings, name) as log:
-            folder = settings.work_folders(step.name)[1]
-            compilation = Compilation(context, inputs, Usage(), log, folder=folder, gpu=settings.gpu)
+    with with_dependencies(load_project(settings), step, listener) as (session, inputs):
+        lease, links = lease_for(session.builder, step, 0.0)
+        with session.builder.pool.holding(lease), open_log(settings.folders.log(name)) as log:
+            folder = settings.folders.work_of(step.name)[1]
+            compilation = Compilation(session.builder, inputs, Usage(), log, folder=folder, gpu=settings.gpu)
             try:
                 compilation.configure(lease, links)
                 compilation.build(lease)
-                return replace(compilation.test(lease, arguments), component=step.name, log=log_path(settings, name))
+                return replace(compilation.test(lease, arguments), component=step.name, log=settings.folders.log(name))
             finally:
                 compilation.leave()

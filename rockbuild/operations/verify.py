@@ -7,7 +7,7 @@ from rockbuild.basics.errors import RockbuildError, UsageError
 from rockbuild.dist.stack import read_stack
 from rockbuild.dist.verify import Verdict, verify_tree
 from rockbuild.engine.as_built import require_as_flagged
-from rockbuild.engine.session import holding_build_folder, opened
+from rockbuild.engine.session import opened
 from rockbuild.model.events import TREE, Listener, Phase
 from rockbuild.model.settings import Settings
 from rockbuild.operations.verify_record import record_proofs
@@ -29,10 +29,9 @@ def verify(
         raise RockbuildError("no-tree", f"{folder} does not hold {absent[0]}", hint=f"rockbuild build {absent[0]}")
     if not only and stack.get("against"):  # the other tree's files are not ours to vouch for
         only = [name for name, each in stack["components"].items() if not each["borrowed"]]
-    with opened(project, listener) as context, holding_build_folder(settings, listener):
-        context.store.open_for_writing()
+    with opened(project, listener, holding=True) as session:
         listener(Phase(TREE, "verify"))
-        verdict = verify_tree(context, folder, only=only or None)
+        verdict = verify_tree(session.builder, folder, only=only or None)
         if record and not verdict.problems:
-            record_proofs(context, stack, only, record)
+            record_proofs(session, stack, only, record)
         return verdict

@@ -9,8 +9,8 @@ import tomlkit
 
 from rockbuild.basics.errors import RockbuildError, UsageError
 from rockbuild.basics.units import MIB
-from rockbuild.builder.context import Context
 from rockbuild.engine.forecast import forecast
+from rockbuild.engine.session import Session
 from rockbuild.model.events import Notice
 from rockbuild.model.proofs import Proof, read_record
 from rockbuild.model.tomlfile import read_toml
@@ -22,15 +22,15 @@ from rockbuild.store.files import write_atomically
 _HEAD = "# Written by `rockbuild verify --record`. Only [unproven] is typed in.\nformat = 1\n"
 
 
-def record_proofs(context: Context, stack: dict[str, Any], names: Collection[str], path: Path) -> None:
+def record_proofs(session: Session, stack: dict[str, Any], names: Collection[str], path: Path) -> None:
     """Of the components in `names`, or of all in the tree. What the file says of others stays."""
     if stack.get("against"):
         raise UsageError("usage", "a build with --against proves nothing of the release", hint="build without it")
     read_record(path)  # refuses any other file
     record: Any = tomlkit.parse(read_toml(path).text if path.exists() else _HEAD)
     in_tree = stack["components"]
-    steps = make_plan(context.project, list(names or in_tree)).steps
-    forecasts = forecast(context, steps, {})
+    steps = make_plan(session.project, list(names or in_tree)).steps
+    forecasts = forecast(session, steps, {})
     for name, step in steps.items():
         key = forecasts[name].key
         checks = step.recipe.check.model_dump(by_alias=True, mode="json")
@@ -40,26 +40,26 @@ def record_proofs(context: Context, stack: dict[str, Any], names: Collection[str
             raise RockbuildError("no-proof", f"the tree does not hold {name} as it is pinned now", hint=hint)
         if name not in in_tree or (names and name not in names) or not can_be_proven(step):
             continue
-        unused = context.history.unused_options(str(key))
+        unused = session.builder.history.unused_options(str(key))
         if unused is None and step.compiles:
-            context.listener(Notice(f"{name} was built elsewhere, so it may have unused options", warning=True))
+            session.listener(Notice(f"{name} was built elsewhere, so it may have unused options", warning=True))
         if unused:
             message = f"CMake reported that {name} does not use {', '.join(unused)}"
             raise RockbuildError("unused-option", message, hint="correct its recipe, and build it again")
         kind = "prebuilt" if step.prebuilt else "built"
-        entry = tomlkit.item(_proof(context, step)).add(tomlkit.nl())
+        entry = tomlkit.item(_proof(session, step)).add(tomlkit.nl())
         record.setdefault(kind, tomlkit.table(is_super_table=True))[name] = entry
         for spelling in [] if step.prebuilt else list(record.get("unproven", ())):
-            if context.project.release.lookup(spelling) == name:
+            if session.project.release.lookup(spelling) == name:
                 del record["unproven"][spelling]
     write_atomically(path.resolve(), tomlkit.dumps(record).rstrip().encode() + b"\n")
 
 
-def _proof(context: Context, step: Step) -> dict[str, Any]:
-    proof: dict[str, Any] = {"pin": pin_digest(step, context.project.lock), "day": datetime.now(UTC).date()}
-    if step.compiles and not context.sandboxed:
+def _proof(session: Session, step: Step) -> dict[str, Any]:
+    proof: dict[str, Any] = {"pin": pin_digest(step, session.project.lock), "day": datetime.now(UTC).date()}
+    if step.compiles and not session.builder.sandboxed:
         proof["host"] = True
-    if step.compiles and (measured := context.history.measured(step)):
+    if step.compiles and (measured := session.builder.history.measured(step)):
         proof["cpu-seconds"] = round(measured.cpu_seconds)
         proof["job-mib"] = round(max(measured.job_memory, measured.link_memory) / MIB)
     return Proof.model_validate(proof | {"targets": step.targets}).model_dump(by_alias=True, exclude_none=True)

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from rockbuild.builder.context import Context
 from rockbuild.dist.assemble import TreeRecord
 from rockbuild.engine.against import borrow
 from rockbuild.engine.forecast import BORROWED, Forecast, changes_since, forecast, last_results
-from rockbuild.engine.session import opened
+from rockbuild.engine.session import Session, opened
 from rockbuild.model.events import Listener
 from rockbuild.model.settings import Settings
 from rockbuild.operations.build import known_outputs
@@ -48,21 +47,21 @@ def explain(settings: Settings, spelling: str, listener: Listener) -> Explanatio
     plan = make_plan(project, [name, *(built_here if settings.against else ())], strict=False)
     if name in plan.skipped:
         return Explanation(name, "skipped", [Cause(Change("reason", plan.skipped[name], None, None))])
-    with opened(project, listener) as context:
-        forecasts = forecast(context, plan.steps, known_outputs(borrow(context, plan)))
-        return _Explainer(context, plan.steps, forecasts).explain(name)
+    with opened(project, listener) as session:
+        forecasts = forecast(session, plan.steps, known_outputs(borrow(session, plan)))
+        return _Explainer(session, plan.steps, forecasts).explain(name)
 
 
 class _Explainer:
-    def __init__(self, context: Context, steps: Mapping[str, Step], forecasts: Mapping[str, Forecast]) -> None:
-        self._context = context
+    def __init__(self, session: Session, steps: Mapping[str, Step], forecasts: Mapping[str, Forecast]) -> None:
+        self._session = session
         self._steps = steps
         self._forecasts = forecasts
         self._followed: set[str] = set()
 
     def explain(self, name: str) -> Explanation:
         expected, step = self._forecasts[name], self._steps[name]
-        latest, previous = last_results(self._context.settings, name)
+        latest, previous = last_results(self._session.settings, name)
         cached = expected.result or expected.shared
         if latest is None:
             return Explanation(name, "current" if cached else "new", [])
@@ -70,7 +69,7 @@ class _Explainer:
             return Explanation(name, "rebuilt" if previous else "current", self._between(previous, latest))
 
         causes = self._deepen(
-            name, changes_since(self._context.store, latest, step, expected.document), expected.document
+            name, changes_since(self._session.store, latest, step, expected.document), expected.document
         )
         state: State = "switch" if cached else "pending" if causes else "maybe" if expected.awaited else "missing"
         # Nearest first, so that each dependency is told once, below the one that it reaches this component through.
@@ -104,17 +103,17 @@ class _Explainer:
         return causes
 
     def _producer(self, name: str, tree: str) -> Result | None:
-        used = [result for result in last_results(self._context.settings, name) if result and result.tree == tree]
-        return used[0] if used else self._context.store.producer(name, tree)
+        used = [result for result in last_results(self._session.settings, name) if result and result.tree == tree]
+        return used[0] if used else self._session.store.producer(name, tree)
 
     def _files(self, name: str, change: Change, document: Document) -> list[Cause]:
-        store = self._context.store
+        store = self._session.store
         old, new = (
             store.listing(digest) if digest and digest.isalnum() else None for digest in (change.old, change.new)
         )
         if new is None and name in self._steps and document is self._forecasts[name].document and document["source"]:
             step = self._steps[name]
-            new = self._context.fetcher.assemble(step, keep=False) if local_folders(step) else None
+            new = self._session.fetcher.assemble(step, keep=False) if local_folders(step) else None
         return [] if old is None or new is None else _file_changes(old, new)
 
 

@@ -16,9 +16,9 @@ _GENERATED_MARKS = ("CMakeCache.txt", "CACHEDIR.TAG", ".rockbuild")
 def refuse_own_place(settings: Settings, folder: Path) -> None:
     inner = (settings.build_dir / name for name in ("bisect", "nightly", "repro"))
     for ours in (
-        settings.work_dir,
-        settings.log_dir,
-        settings.state_dir,
+        settings.folders.work,
+        settings.folders.logs,
+        settings.folders.state,
         settings.dist,
         *settings.cache_dir.glob("store-*"),
         *inner,
@@ -30,7 +30,9 @@ def refuse_own_place(settings: Settings, folder: Path) -> None:
 
 def not_source(folder: str, settings: Settings) -> Callable[[str], bool]:
     """Leaves out version control, build folders and caches, ours included, which may lie inside the source."""
-    ours = {str(path) for path in (settings.build_dir, settings.cache_dir, settings.dist.parent, settings.state_dir)}
+    ours = {
+        str(path) for path in (settings.build_dir, settings.cache_dir, settings.dist.parent, settings.folders.state)
+    }
     folder = os.path.realpath(folder)
 
     def skip(path: str) -> bool:

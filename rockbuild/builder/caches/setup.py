@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from rockbuild.builder.context import Context
+from rockbuild.builder.builder import Builder
 from rockbuild.builder.isolation.room import Room
 from rockbuild.builder.tools import LAUNCHER
 from rockbuild.planner.steps import Step
@@ -14,7 +14,7 @@ from rockbuild.planner.steps import Step
 _STATISTICS = "cache-statistics"
 
 
-def install_launcher(context: Context, step: Step, room: Room) -> str:
+def install_launcher(builder: Builder, step: Step, room: Room) -> str:
     """The program that CMake puts before each compiler. Its output is the same with the cache off."""
     tools, words = room.folders["tools"], []
     if step.toolchain.offload or step.checkout or "compiled" in room.folders:

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError
-from rockbuild.builder.context import Context
+from rockbuild.builder.builder import Builder
 from rockbuild.builder.finish.elf import (
     DEBUG_SUFFIX,
     EXECUTABLE_STACK,
@@ -33,11 +33,11 @@ HOST_LIBRARY_PREFIX = "librocm_hostdeps_"
 
 
 class Bundler:
-    def __init__(self, context: Context, step: Step, mounted: Tree) -> None:
-        self._context = context
-        self._store = context.store
+    def __init__(self, builder: Builder, step: Step, mounted: Tree) -> None:
+        self._builder = builder
+        self._store = builder.store
         self._step = step
-        self._from_host = step.compiles and not context.sandboxed
+        self._from_host = step.compiles and not builder.sandboxed
         # Bundled libraries are not borrowed: a build-only dependency's would be absent from the finished tree.
         self._mounted = {path: entry for path, entry in mounted.items() if not path.startswith(SYSDEPS + "/")}
 
@@ -58,7 +58,7 @@ class Bundler:
         floors = []
         edits = {}
         while pending:
-            self._context.supervisor.check()
+            self._builder.supervisor.check()
             path, soname = pending.popitem()
             elf = self._read(path, tree[path])
             if elf.needs_executable_stack:
@@ -73,7 +73,7 @@ class Bundler:
                     continue
                 folder = folders.get(name)
                 if folder is None and not self._step.bundles_libraries:
-                    run_path += host.unusual_folders_with(name, self._context.settings)
+                    run_path += host.unusual_folders_with(name, self._builder.settings)
                     continue
                 if folder is None:
                     folder, renamed[name] = f"{SYSDEPS}/lib", self._private_name(name)
@@ -101,7 +101,7 @@ class Bundler:
 
     @cached_property
     def _packages(self) -> dict[str, Tree]:
-        return self._context.roots.packages(
+        return self._builder.roots.packages(
             root_packages(self._step) if self._step.compiles else self._step.system_packages
         )
 
@@ -126,11 +126,11 @@ class Bundler:
 
     def _patchelf(self, folder: Path) -> list[str]:
         """The command, to be run in `folder`. A lock pins this program too, so it stays inside the sandbox."""
-        roots = self._context.roots
-        if self._context.sandboxed:
+        roots = self._builder.roots
+        if self._builder.sandboxed:
             mounts = ["--ro-bind", str(roots.folder(("patchelf",))), "/", "--bind", str(folder), "/tmp"]
             return [*roots.bubblewrap(), *ISOLATION, *mounts, "--chdir", "/tmp", "/usr/bin/patchelf"]
-        own = shutil.which("patchelf", path=self._context.settings.host_path) if self._from_host else None
+        own = shutil.which("patchelf", path=self._builder.settings.host_path) if self._from_host else None
         return [own] if own else roots.command("patchelf", "patchelf")
 
     def _edited(
@@ -147,7 +147,7 @@ class Bundler:
         with self._store.scratch() as scratch:
             self._store.place(entry, f"{scratch}/file")
             for arguments in edits:
-                result = self._context.supervisor.run(
+                result = self._builder.supervisor.run(
                     [*self._patchelf(scratch), *arguments, "file"], cwd=scratch, env={}
                 )
                 if result.code:

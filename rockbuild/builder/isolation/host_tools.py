@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rockbuild.basics.errors import RockbuildError
-from rockbuild.builder.context import Context
+from rockbuild.builder.builder import Builder
 from rockbuild.model.events import Notice
 from rockbuild.model.toolchains import read_data
 from rockbuild.planner.steps import Step
@@ -23,15 +23,15 @@ class MissingTools:
         return [f"{family}: sudo {' '.join(command)}" for family, command in self.commands.items()]
 
 
-def missing_tools(context: Context, steps: Iterable[Step]) -> MissingTools | None:
+def missing_tools(builder: Builder, steps: Iterable[Step]) -> MissingTools | None:
     data = read_data("host-tools.toml")
     steps = list(steps)
     wanted = ["git"] if any(step.patches or any(source.git for source in step.sources) for step in steps) else []
     lacking = [name for name in wanted if not shutil.which(name)]
     compiled = [step for step in steps if step.compiles]
-    if compiled and not context.sandboxed:
+    if compiled and not builder.sandboxed:
         packages = dict.fromkeys([*data["base"], *(name for step in compiled for name in step.system_packages)])
-        lacking += [name for name in packages if not _is_installed(name, context.settings.host_path)]
+        lacking += [name for name in packages if not _is_installed(name, builder.settings.host_path)]
     if not lacking:
         return None
     names = tuple(dict.fromkeys(lacking))
@@ -64,25 +64,25 @@ def _host_family() -> str | None:
     )
 
 
-def check_tools(context: Context, steps: Sequence[Step]) -> None:
-    if missing := missing_tools(context, steps):
+def check_tools(builder: Builder, steps: Sequence[Step]) -> None:
+    if missing := missing_tools(builder, steps):
         message = f"this host lacks {', '.join(missing.names)}"
         hint = "install them with one of the commands above; as root, ./bootstrap and --install-tools do so"
         raise RockbuildError("missing-tool", message, hint=hint, details=missing.lines())
 
 
-def install_tools(context: Context, steps: Sequence[Step]) -> None:
+def install_tools(builder: Builder, steps: Sequence[Step]) -> None:
     """Does nothing for an ordinary user or on an unknown distribution, where `check_tools` then says what to do."""
-    missing = missing_tools(context, steps)
-    if missing is None or missing.family is None or os.geteuid() or context.settings.offline:
+    missing = missing_tools(builder, steps)
+    if missing is None or missing.family is None or os.geteuid() or builder.settings.offline:
         return
     command = missing.commands[missing.family]
-    context.listener(Notice(f"installing what this host lacks: {' '.join(command)}"))
+    builder.listener(Notice(f"installing what this host lacks: {' '.join(command)}"))
     environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
     family = next(each for each in read_data("host-tools.toml")["families"].values() if each["name"] == missing.family)
     if "refresh" in family:
-        context.supervisor.run(family["refresh"], env=environment)
-    result = context.supervisor.run(command, env=environment)
+        builder.supervisor.run(family["refresh"], env=environment)
+    result = builder.supervisor.run(command, env=environment)
     if result.code:
         details = result.output.splitlines()[-10:]
         raise RockbuildError("missing-tool", f"{command[0]} failed", hint="install them by hand", details=details)

@@ -14,9 +14,9 @@ from typing import IO
 from rockbuild.basics.digests import digest_json
 from rockbuild.basics.errors import RockbuildError
 from rockbuild.basics.processes import Exit
+from rockbuild.builder.builder import Builder
 from rockbuild.builder.caches import folders as device_code
 from rockbuild.builder.caches import setup as compiler_caches
-from rockbuild.builder.context import Context
 from rockbuild.builder.diagnosis import Diagnosis
 from rockbuild.builder.finish import debuginfo
 from rockbuild.builder.finish.relocation import relocated
@@ -53,7 +53,7 @@ class Inputs:
 class Compilation:
     def __init__(
         self,
-        context: Context,
+        builder: Builder,
         inputs: Inputs,
         usage: Usage,
         log: IO[bytes],
@@ -63,7 +63,7 @@ class Compilation:
         gpu: bool = False,
     ) -> None:
         """With `inspect` the folder stays as it was left, and nothing is cached. `gpu` is not for a stored result."""
-        self._context = context
+        self._builder = builder
         self._step = step = inputs.step
         self._usage = usage
         self._log = log
@@ -71,49 +71,51 @@ class Compilation:
         self._source = inputs.source
         self._mounted = inputs.mounted
         self._links = 1
-        self.workspace = Workspace(context.store, context.shelf, folder or context.settings.work_folders(step.name)[0])
+        self.workspace = Workspace(
+            builder.store, builder.shelf, folder or builder.settings.folders.work_of(step.name)[0]
+        )
         usage.resumed = self._prepare(inputs, inspect)
-        self.room = self._make_room(gpu=gpu, cached=context.settings.compiler_cache and not inspect)
-        self._launcher = compiler_caches.install_launcher(context, step, self.room)
+        self.room = self._make_room(gpu=gpu, cached=builder.settings.compiler_cache and not inspect)
+        self._launcher = compiler_caches.install_launcher(builder, step, self.room)
         if "reads" in self.room.folders:
-            self.workspace.reads.install_library(context, self.room)
+            self.workspace.reads.install_library(builder, self.room)
 
     def _prepare(self, inputs: Inputs, inspect: bool) -> bool:
         """Returns whether an earlier build folder was kept."""
-        context, workspace, developed = self._context, self.workspace, self._step.checkout is not None
+        builder, workspace, developed = self._builder, self.workspace, self._step.checkout is not None
         # Any difference but a developer's edits starts from nothing.
         decisive = inputs.document | {"source": None} if developed else inputs.document
-        configuration = digest_json([decisive, str(workspace.folder), context.store.trusted])
+        configuration = digest_json([decisive, str(workspace.folder), builder.store.trusted])
         state = workspace.state
         if state.configuration == configuration and inspect and workspace.recorded_source() == inputs.source:
             workspace.rescue_scratch()
             return True
         if state.configuration == configuration and state.configured and state.resumable:
-            reason = reuse.obstacle(context, workspace, inputs.source, inputs.mounted, developed=developed)
+            reason = reuse.obstacle(builder, workspace, inputs.source, inputs.mounted, developed=developed)
             if reason is None:
                 workspace.rescue_scratch()
                 workspace.start_work()
                 return True
-            context.listener(Notice(f"{self._step.name} starts from an empty build folder: {reason}"))
-        workspace.lay_out(configuration, inputs.source, inputs.mounted, link=context.sandboxed)
+            builder.listener(Notice(f"{self._step.name} starts from an empty build folder: {reason}"))
+        workspace.lay_out(configuration, inputs.source, inputs.mounted, link=builder.sandboxed)
         return False
 
     def _make_room(self, *, gpu: bool, cached: bool) -> Room:
-        context, step, workspace = self._context, self._step, self.workspace
+        builder, step, workspace = self._builder, self._step, self.workspace
         folders = {"source": workspace.source, "build": workspace.build, "install": empty_folder(workspace.install)}
-        if step.checkout or not context.sandboxed:
+        if step.checkout or not builder.sandboxed:
             folders["reads"] = workspace.reads.folder
         if cached:
-            folders["compiled"] = cache = device_code.folder_of(context.store, step.name)
-            if cache == device_code.imported_folder(context.store, step.name):
-                workspace.state.believed = context.store.vouchers
+            folders["compiled"] = cache = device_code.folder_of(builder.store, step.name)
+            if cache == device_code.imported_folder(builder.store, step.name):
+                workspace.state.believed = builder.store.vouchers
         for folder in folders.values():
             folder.mkdir(parents=True, exist_ok=True)
         room = make_room(
-            context.settings,
-            context.roots,
-            context.tools,
-            packages=root_packages(step) if context.sandboxed else None,
+            builder.settings,
+            builder.roots,
+            builder.tools,
+            packages=root_packages(step) if builder.sandboxed else None,
             scratch=workspace.folder,
             writable=folders,
             readable={"prefix": workspace.prefix},
@@ -130,7 +132,7 @@ class Compilation:
                 "SOURCE_DATE_EPOCH": str(step.epoch),
                 **cmake.library_environment(step, room),
                 # A compiler of the system's has no configuration file that leads it to our tree.
-                **(tree_homes(room.path("prefix")) if context.settings.system else {}),
+                **(tree_homes(room.path("prefix")) if builder.settings.system else {}),
                 **{name: cmake.fill(value, step, room) for name, value in step.build.environment.items()},
             }
         )
@@ -157,10 +159,10 @@ class Compilation:
 
     def _note_unused(self, variables: set[str]) -> None:
         unused = sorted(variables & self._step.declared_options)
-        self._context.history.note_unused_options(self._key, unused)
+        self._builder.history.note_unused_options(self._key, unused)
         if unused:
             hint = "check the spelling; an option of another version may be gone"
-            self._context.listener(Notice(f"{self._step.name} does not use {', '.join(unused)}", hint, warning=True))
+            self._builder.listener(Notice(f"{self._step.name} does not use {', '.join(unused)}", hint, warning=True))
 
     def build(self, lease: Lease) -> None:
         self._enter("build")
@@ -174,7 +176,7 @@ class Compilation:
         """A job that was killed, most likely for memory, is tried again with half as many beside it."""
         workspace, retried = self.workspace, False
         while True:
-            with self._context.pool.in_parallel(lease):
+            with self._builder.pool.in_parallel(lease):
                 width, began = lease.slots, time.time()
                 command = cmake.build_command(lease.width if lease.fixed else None)
                 result, diagnosis = self._run(command, lease, NINJA_STATUS="[%f/%t] (%s) ")
@@ -184,14 +186,14 @@ class Compilation:
                 (j.output, began + j.start / 1000, began + j.end / 1000) for j in leftovers.jobs_of(made)
             ]
             can_retry = diagnosis.killed and not (lease.width == 1 and retried)
-            if result.code and not (can_retry and reuse.drop_unfinished(self._context, workspace)):
+            if result.code and not (can_retry and reuse.drop_unfinished(self._builder, workspace)):
                 raise self._failure("build", diagnosis)
             workspace.start_work()
             if result.code == 0:
                 return
             lease.width, retried = max(1, min(width, lease.width) // 2), True
             message = f"a job of {self._step.name} was killed, most likely for lack of memory"
-            self._context.listener(Notice(f"{message}; retrying with at most {lease.width} at a time", warning=True))
+            self._builder.listener(Notice(f"{message}; retrying with at most {lease.width} at a time", warning=True))
             if self._step.build.jobs_variable:
                 self.configure(lease, self._links)
 
@@ -208,19 +210,19 @@ class Compilation:
         if self._step.debug_info:
             for command in debuginfo.split_commands(self.room):
                 self._require("split its debug information", command, lease, **places)
-        staged = scan(self._context.store, self.workspace.install)
+        staged = scan(self._builder.store, self.workspace.install)
         inside = self._step.prefix.lstrip("/")
         stray = [path for path, entry in staged.items() if entry != FOLDER and not path.startswith(inside + "/")]
         if stray:
             hint = "set the option that places it, or patch the project to install below CMAKE_INSTALL_PREFIX"
             message = f"{self._step.name} installs /{min(stray)}, which is outside the prefix"
             raise RockbuildError("audit", message, hint=hint)
-        return relocated(self._context.store, self._step, self.room, subtree(staged, inside), self._mounted)
+        return relocated(self._builder.store, self._step, self.room, subtree(staged, inside), self._mounted)
 
     def test(self, lease: Lease, arguments: Sequence[str]) -> ctest.Suite:
         self._enter("test")
         (self.workspace.build / ctest.REPORT).unlink(missing_ok=True)
-        with self._context.pool.in_parallel(lease):
+        with self._builder.pool.in_parallel(lease):
             result, diagnosis = self._run(ctest.command(lease.slots, arguments), lease, ROCKBUILD_READER=ALWAYS_REDONE)
         self.workspace.start_work()
         suite = ctest.read_report(self.workspace.build)
@@ -233,7 +235,7 @@ class Compilation:
 
     def _enter(self, phase: str) -> None:
         self._usage.phases.append((phase, time.time()))
-        self._context.listener(Phase(self._step.name, phase))
+        self._builder.listener(Phase(self._step.name, phase))
 
     def _require(self, phase: str, command: list[str], lease: Lease, **environment: str) -> str:
         """The last lines of its output."""
@@ -243,11 +245,11 @@ class Compilation:
         return diagnosis.ending()
 
     def _failure(self, phase: str, diagnosis: Diagnosis) -> RockbuildError:
-        release = self._context.project.release
+        release = self._builder.project.release
         error = diagnosis.explain(self._step.name, phase, release, sandboxed=self.room.sandboxed)
         named = set(re.findall(r"[\w.+-]*\w", diagnosis.ending()))
         for path, entry in self._source.items():
-            if os.path.basename(path) in named and is_lfs_pointer(entry, Path(self._context.store.path_of(entry))):
+            if os.path.basename(path) in named and is_lfs_pointer(entry, Path(self._builder.store.path_of(entry))):
                 cure = "pin the file itself as one more source, or exclude it"
                 error.hint = f"{path} is only a Git LFS pointer: {cure}. Otherwise, {error.hint}"
                 break
@@ -267,7 +269,7 @@ class Compilation:
                 self.workspace.note_progress(int(counts[2]), int(counts[3]))
                 line = counts[1] + line[counts.end() :]
             if progress := cmake.PROGRESS.match(line) or ctest.PROGRESS.match(line):
-                self._context.listener(Progress(self._step.name, int(progress[1]), int(progress[2])))
+                self._builder.listener(Progress(self._step.name, int(progress[1]), int(progress[2])))
             elif line.startswith(cmake.JOBSERVER_CHATTER):
                 return
             text = self.shown(os.fsdecode(line))
@@ -276,8 +278,8 @@ class Compilation:
 
         sharing = {"ROCKBUILD_JOBS": str(lease.width if lease.fixed else 1), "MAKEFLAGS": lease.makeflags}
         self._log.write(os.fsencode(f"$ {shlex.join(command)}\n"))
-        with self.workspace.reads.noted(self._context, self.room, developed=self._step.checkout is not None) as noting:
-            result = self._context.supervisor.run(
+        with self.workspace.reads.noted(self._builder, self.room, developed=self._step.checkout is not None) as noting:
+            result = self._builder.supervisor.run(
                 self.room.command(command, folder="build"),
                 cwd=self.workspace.build,
                 env=self.room.environment | noting | sharing | environment,

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from rockbuild.basics.digests import digest_file
 from rockbuild.basics.errors import RockbuildError
-from rockbuild.builder.context import Context
+from rockbuild.builder.builder import Builder
 from rockbuild.builder.isolation import host_system as host
 from rockbuild.builder.isolation.room import Room
 from rockbuild.model.data import TOOLCHAIN
@@ -54,19 +54,19 @@ class Reads:
         }
         return {use.path + _SUFFIXES[use.kind] for use in uses if use.path in outside}
 
-    def install_library(self, context: Context, room: Room) -> None:
-        library, subject = room.folders["tools"] / "reads.so", [digest_file(_SOURCE), context.system_digest(())]
+    def install_library(self, builder: Builder, room: Room) -> None:
+        library, subject = room.folders["tools"] / "reads.so", [digest_file(_SOURCE), builder.system_digest(())]
         self.folder.mkdir(exist_ok=True)
         (self.folder / "list").touch()
-        with context.store.locked("reads-library", context.supervisor.check):
-            fields = context.store.recall("reads-library", subject)
-            if not fields or not context.store.has(Entry(**fields)):
-                fields = context.store.add_file(_compiled(context, room))._asdict()
-                context.store.remember("reads-library", subject, fields)
-        context.store.place(Entry(**fields), str(library))
+        with builder.store.locked("reads-library", builder.supervisor.check):
+            fields = builder.store.recall("reads-library", subject)
+            if not fields or not builder.store.has(Entry(**fields)):
+                fields = builder.store.add_file(_compiled(builder, room))._asdict()
+                builder.store.remember("reads-library", subject, fields)
+        builder.store.place(Entry(**fields), str(library))
 
     @contextlib.contextmanager
-    def noted(self, context: Context, room: Room, *, developed: bool) -> Iterator[dict[str, str]]:
+    def noted(self, builder: Builder, room: Room, *, developed: bool) -> Iterator[dict[str, str]]:
         """The variables with which a command adds to the list, if the room has one."""
         if "reads" not in room.folders:
             yield {}
@@ -75,8 +75,8 @@ class Reads:
         if room.sandboxed:
             skipped, unlooked = [*ours, "/bin", "/etc", "/lib", "/lib64", "/usr"], ["/"]
         else:  # cmake, ninja and the names of the system's headers are in the key
-            cmake = context.tools.cmake
-            ours += map(str, (cmake if context.settings.host_cmake else cmake.parent.parent, context.tools.ninja))
+            cmake = builder.tools.cmake
+            ours += map(str, (cmake if builder.settings.host_cmake else cmake.parent.parent, builder.tools.ninja))
             skipped = [*ours, *map(os.path.realpath, ours)]
             unlooked = [str(self.folder.parent), *host.include_folders(), "/usr/lib/gcc"]
         others = room.environment.get("LD_PRELOAD", "")
@@ -96,10 +96,10 @@ def is_linker(reader: str) -> bool:
     return _LINKER.fullmatch(reader) is not None
 
 
-def _compiled(context: Context, room: Room) -> Path:
+def _compiled(builder: Builder, room: Room) -> Path:
     shutil.copyfile(_SOURCE, room.folders["tmp"] / "reads.c")
     command = room.command(["gcc", "-shared", "-fPIC", "-o", "reads.so", "reads.c", "-ldl"], folder="tmp")
-    result = context.supervisor.run(command, cwd=room.folders["tmp"], env=room.environment)
+    result = builder.supervisor.run(command, cwd=room.folders["tmp"], env=room.environment)
     if result.code:
         message, hint = "gcc cannot compile a small C library", "`rockbuild doctor` lists what this host lacks"
         raise RockbuildError("missing-tool", message, hint=hint, details=result.output.splitlines()[:10])

@@ -29,6 +29,6 @@ def command(invocation: Invocation, component: str, source: Path | None, checkou
             lines = [
                 f"{name} is now built from {folder}",
                 f"edit there, then run: rockbuild build {name}",
-                f"for clangd: --compile-commands-dir={settings.work_dir / name}",
+                f"for clangd: --compile-commands-dir={settings.folders.work / name}",
             ]
     invocation.answer({"component": name, "source": folder, "developed": not stop}, lines)

@@ -17,7 +17,9 @@ def command(invocation: Invocation, component: str | None, path_only: bool) -> N
     from rockbuild.model.release import load_release
 
     settings = invocation.settings
-    logs = {path.stem: path for path in sorted(settings.log_dir.glob("*.log"), key=lambda path: path.stat().st_mtime)}
+    logs = {
+        path.stem: path for path in sorted(settings.folders.logs.glob("*.log"), key=lambda path: path.stat().st_mtime)
+    }
     name = component or next(reversed(logs), None)
     if name and name not in logs:
         name = load_release(settings.manifest).component(name).name

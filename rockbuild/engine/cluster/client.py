@@ -16,7 +16,6 @@ from rockbuild.basics.digests import digest_json
 from rockbuild.basics.errors import RockbuildError, UsageError
 from rockbuild.basics.units import format_size
 from rockbuild.basics.zstd import zstd
-from rockbuild.builder.context import Context
 from rockbuild.builder.pool.history import Usage
 from rockbuild.builder.runner import open_log
 from rockbuild.builder.systems.cmake import Inputs
@@ -24,6 +23,7 @@ from rockbuild.config.locks import lock_document, without_secrets
 from rockbuild.engine.cluster.connections import secured
 from rockbuild.engine.cluster.worker import INPUTS_LOST, Order, perform
 from rockbuild.engine.remote_sync import push_build_root
+from rockbuild.engine.session import Session
 from rockbuild.model.events import Notice, Phase, Progress
 from rockbuild.planner.steps import Step
 from rockbuild.store.store import Result
@@ -34,14 +34,14 @@ _ATTEMPTS = 3
 
 
 class Cluster:
-    def __init__(self, context: Context) -> None:
-        settings = context.settings
-        if context.shared is None:
+    def __init__(self, session: Session) -> None:
+        settings = session.settings
+        if session.remote is None:
             message = "--cluster needs a --remote-cache, through which the files travel"
             raise UsageError("usage", message, hint="give a folder that all machines mount, or an s3:// bucket")
-        self._context, self._shared = context, context.shared
+        self._session, self._shared = session, session.remote
         self._address, security = secured(settings, settings.cluster or "")
-        self._lock = without_secrets(lock_document(context.project, (), host=not context.sandboxed))
+        self._lock = without_secrets(lock_document(session.project, (), host=not session.builder.sandboxed))
         self._topic = f"rockbuild-{uuid.uuid4().hex}"
         self._logs: dict[str, IO[bytes]] = {}
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # what matters is raised, and reported by us
@@ -61,7 +61,7 @@ class Cluster:
             self._client.close(timeout=1)
 
     def _hear(self, event: tuple[float, dict[str, Any]]) -> None:
-        news, listener = event[1], self._context.listener
+        news, listener = event[1], self._session.listener
         name = news["component"]
         if log := self._logs.get(name):  # news can arrive after the answer
             log.write(news["log"])
@@ -71,7 +71,7 @@ class Cluster:
                 listener(Progress(name, *news["progress"]))
 
     def _memory_for(self, step: Step) -> int:
-        return max(self._context.history.job_memory(step), self._context.history.link_memory(step))
+        return max(self._session.builder.history.job_memory(step), self._session.builder.history.link_memory(step))
 
     def _sizes(self) -> list[float]:
         """The declared memory of each worker."""
@@ -86,7 +86,7 @@ class Cluster:
         """Dask would let a task that fits no worker wait for ever."""
         needed, deadline = self._memory_for(step), time.monotonic() + patience
         while max(sizes := self._sizes(), default=0) < needed:
-            self._context.supervisor.check()
+            self._session.run.supervisor.check()
             if time.monotonic() >= deadline:
                 found = f"the largest declares {format_size(int(max(sizes)))}" if sizes else "none is connected"
                 message = f"no worker at {self._address} has the {format_size(needed)} that {step.name} needs: {found}"
@@ -107,16 +107,16 @@ class Cluster:
     def _run_step(
         self, inputs: Inputs, usage: Usage, priority: float, *, resend: bool
     ) -> tuple[Result, dict[str, str]]:
-        context, step = self._context, inputs.step
-        context.listener(Phase(step.name, "upload"))
-        source = context.store.add_tree(inputs.source)
+        session, step = self._session, inputs.step
+        session.listener(Phase(step.name, "upload"))
+        source = session.store.add_tree(inputs.source)
         trees = [source, *inputs.document["dependencies"].values()]
         failure = f"the inputs of {step.name} cannot be sent"
         self._require(lambda: all(self._shared.put_tree(tree, replace=resend) for tree in trees), failure)
-        push_build_root(context, step, complete=True)  # workers may have no other way to the network
+        push_build_root(session, step, complete=True)  # workers may have no other way to the network
 
         def order(targets: Sequence[str], pieces: Sequence[str] = ()) -> Order:
-            settings = context.settings
+            settings = session.settings
             assert settings.remote_cache
             return Order(
                 self._lock,
@@ -132,30 +132,30 @@ class Cluster:
             )
 
         started = time.time()
-        with open_log(context.settings, step.name) as log:
-            context.listener(Phase(step.name, "queued"))
-            spread = context.shares_device_code and step.is_spread_over(len(self._sizes()))
+        with open_log(session.folders.log(step.name)) as log:
+            session.listener(Phase(step.name, "queued"))
+            spread = session.builder.shares_device_code and step.is_spread_over(len(self._sizes()))
             apart = [order([target]) for target in step.targets] if spread else []
             parts = self._perform(step, apart, priority, log)
             pieces = {piece: tree for part in parts for piece, tree in part["pieces"].items()}
             (answer,) = self._perform(step, [order(step.targets, list(pieces.values()))], priority, log)
-            result = replace(Result(**answer["result"]), believed=context.store.vouchers)
+            result = replace(Result(**answer["result"]), believed=session.store.vouchers)
             assert result.key == digest_json(inputs.document), "the worker has checked that"
             self._require(
                 lambda: self._shared.get_tree(result.tree, step.name), f"the result of {step.name} cannot be fetched"
             )
-        context.store.record(result)
+        session.store.record(result)
         vars(usage).update(answer["usage"], started=started, seconds=time.time() - started)
         if parts:  # each target was compiled once, and the last step found it in the cache
             usage.cpu_seconds += sum(part["usage"]["cpu_seconds"] for part in parts)
-            context.history.learn(replace(step, targets=step.targets[:1]), Usage(**parts[0]["usage"]))
+            session.builder.history.learn(replace(step, targets=step.targets[:1]), Usage(**parts[0]["usage"]))
         else:
-            context.history.learn(step, usage)
+            session.builder.history.learn(step, usage)
         return result, answer["pieces"]
 
     def _require(self, transfer: Callable[[], bool], message: str) -> None:
         for attempt in range(_ATTEMPTS):
-            self._context.supervisor.cancelled.wait(attempt * self._context.settings.remote_timeout / 4)
+            self._session.run.supervisor.cancelled.wait(attempt * self._session.settings.remote_timeout / 4)
             if transfer():
                 return
             self._shared.forgive()
@@ -163,7 +163,7 @@ class Cluster:
         raise RockbuildError("remote-cache", message, hint=hint, details=filter(None, [self._shared.fault]))
 
     def _perform(self, step: Step, orders: Sequence[Order], priority: float, log: IO[bytes]) -> list[dict[str, Any]]:
-        context, start = self._context, log.tell()
+        session, start = self._session, log.tell()
         self._logs[step.name] = log
         resources = {"memory": self._memory_for(step), "steps": 1}
         keys = [f"{step.name}-{uuid.uuid4().hex}" for _ in orders]
@@ -174,10 +174,10 @@ class Cluster:
             ]
             census = time.monotonic()
             while not all(future.done() for future in futures):
-                context.supervisor.cancelled.wait(_POLL_SECONDS)
-                context.supervisor.check()
+                session.run.supervisor.cancelled.wait(_POLL_SECONDS)
+                session.run.supervisor.check()
                 if time.monotonic() - census > _CENSUS_SECONDS:
-                    self.require_worker_for(step, context.settings.remote_timeout)  # one that died may come back
+                    self.require_worker_for(step, session.settings.remote_timeout)  # one that died may come back
                     census = time.monotonic()
             answers: list[dict[str, Any]] = [future.result() for future in futures]
         except (distributed.KilledWorker, ClosedClientError, CancelledError, OSError, ImportError, TypeError) as error:
@@ -190,9 +190,9 @@ class Cluster:
         for each, answer in zip(orders, answers, strict=True):
             log.write(zstd.decompress(answer["log"]))
             what = step.name + (f" for {', '.join(each.targets)}" if each.targets else "")
-            context.listener(Notice(f"{what} ran on {answer['worker']}"))
+            session.listener(Notice(f"{what} ran on {answer['worker']}"))
             for notice in answer["notices"]:
-                context.listener(Notice(f"on {answer['worker']}: {notice}", warning=True))
+                session.listener(Notice(f"on {answer['worker']}: {notice}", warning=True))
             if fault := answer["error"]:
                 raise RockbuildError(fault["reason"], fault["message"], hint=fault["hint"], details=fault["details"])
         return answers

@@ -15,11 +15,10 @@ from rockbuild.basics.timers import every
 from rockbuild.basics.units import format_size
 from rockbuild.basics.zstd import zstd
 from rockbuild.builder.caches import folders as device_code
-from rockbuild.builder.context import Context
 from rockbuild.builder.pool.history import Usage
 from rockbuild.builder.pool.machine import Machine
 from rockbuild.builder.preflight import preflight
-from rockbuild.builder.runner import log_path, run_step
+from rockbuild.builder.runner import run_step
 from rockbuild.builder.systems.cmake import Inputs
 from rockbuild.config.locks import LockDocument, settings_for_lock
 from rockbuild.config.resolve import resolve_settings
@@ -27,7 +26,7 @@ from rockbuild.engine.cluster.connections import is_loopback, secured
 from rockbuild.engine.forecast import document_for
 from rockbuild.engine.inputs import combined
 from rockbuild.engine.remote_sync import pull_pieces
-from rockbuild.engine.session import holding_build_folder, opened
+from rockbuild.engine.session import Session, holding_build_folder, opened
 from rockbuild.model.events import Event, Listener, Notice, Phase, Progress
 from rockbuild.model.settings import Settings
 from rockbuild.planner.changes import changes
@@ -75,7 +74,7 @@ def serve(settings: Settings, address: str, host: str | None, listener: Listener
             nthreads=1,
             resources={"steps": 1, "cores": cores, "memory": memory},
             memory_limit=0,  # Dask's guard does not see compilers
-            local_directory=str(settings.state_dir / "dask"),
+            local_directory=str(settings.folders.state / "dask"),
             dashboard_address="127.0.0.1:0",
             death_timeout=settings.remote_timeout,
         )
@@ -83,7 +82,7 @@ def serve(settings: Settings, address: str, host: str | None, listener: Listener
             listener(Notice(f"{worker.address} joined {address} with {cores} cores and {format_size(memory)}"))
             await worker.finished()
 
-    claim_folder(settings.state_dir, "--build-dir")
+    claim_folder(settings.folders.state, "--build-dir")
     try:
         asyncio.run(work())
     except (OSError, RuntimeError) as error:
@@ -128,8 +127,8 @@ def perform(fields: dict[str, Any]) -> dict[str, Any]:
             require_sandbox=not order.lock["settings"]["host"],
         )
         with holding_build_folder(own, news):
-            settings = replace(settings_for_lock(own, order.lock, own.state_dir), build_dir=own.build_dir)
-            log = log_path(settings, order.document["component"])
+            settings = replace(settings_for_lock(own, order.lock, own.folders.state), build_dir=own.build_dir)
+            log = settings.folders.log(order.document["component"])
             log.unlink(missing_ok=True)
             try:
                 answer |= _build(settings, order, worker, news)
@@ -145,28 +144,28 @@ def perform(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _build(settings: Settings, order: Order, worker: Any, news: _News) -> dict[str, Any]:
     name, dependencies = order.document["component"], order.document["dependencies"]
-    with opened(load_project(settings), news) as context, _reporting(context, order, worker, news):
-        context.store.open_for_writing()
-        _require_same_key(context, order)
-        step = step_for(context.project, name, tuple(order.targets))
-        preflight(context, [step])
-        shared = context.shared
+    with opened(load_project(settings), news) as session, _reporting(session, order, worker, news):
+        session.store.open_for_writing()
+        _require_same_key(session, order)
+        step = step_for(session.project, name, tuple(order.targets))
+        preflight(session.builder, [step])
+        shared = session.remote
         assert shared
         if not all(shared.get_tree(tree, f"an input of {name}") for tree in [order.source, *dependencies.values()]):
             raise RockbuildError(
                 INPUTS_LOST, f"a worker cannot fetch the inputs of {name}", details=[str(shared.fault)]
             )
-        document = document_for(context, step, order.document["source"], dependencies)
-        pull_pieces(context, step, document)
+        document = document_for(session, step, order.document["source"], dependencies)
+        pull_pieces(session, step, document)
         for tree in order.pieces:
             if shared.get_tree(tree, f"device code of {name}"):
-                device_code.import_pieces(context.store, name, tree)
+                device_code.import_pieces(session.store, name, tree)
 
         usage = Usage()
-        inputs = Inputs(step, document, context.store.tree(order.source), combined(context.store, dependencies)[0])
-        with context.monitor.watching(context.pool):
-            result = run_step(context, inputs, usage, 0.0)
-        pieces = {piece: device_code.export_pieces(context.store, name, each) for piece, each in usage.pieces.items()}
+        inputs = Inputs(step, document, session.store.tree(order.source), combined(session.store, dependencies)[0])
+        with session.builder.monitor.watching(session.builder.pool):
+            result = run_step(session.builder, inputs, usage, 0.0)
+        pieces = {piece: device_code.export_pieces(session.store, name, each) for piece, each in usage.pieces.items()}
         whole = [result.tree] if document == order.document else []
         # Sent even if the cache seems to have them, since that copy may be the damaged one that caused this build.
         if not all(shared.put_tree(tree, replace=True) for tree in [*whole, *pieces.values()]):
@@ -174,25 +173,25 @@ def _build(settings: Settings, order: Order, worker: Any, news: _News) -> dict[s
     return {"result": asdict(result), "usage": asdict(usage), "pieces": pieces}
 
 
-def _require_same_key(context: Context, order: Order) -> None:
+def _require_same_key(session: Session, order: Order) -> None:
     theirs = order.document
-    step = step_for(context.project, theirs["component"], tuple(theirs["targets"]))
-    ours = document_for(context, step, theirs["source"], theirs["dependencies"])
+    step = step_for(session.project, theirs["component"], tuple(theirs["targets"]))
+    ours = document_for(session, step, theirs["source"], theirs["dependencies"])
     if ours != theirs:
         hint = "give workers this version of rockbuild and, with --host, the same system"
         details = map(str, changes(theirs, ours, {}))
         raise RockbuildError("cluster", f"a worker would build {step.name} differently", hint=hint, details=details)
 
 
-def _reporting(context: Context, order: Order, worker: Any, news: _News) -> contextlib.AbstractContextManager[None]:
+def _reporting(session: Session, order: Order, worker: Any, news: _News) -> contextlib.AbstractContextManager[None]:
     """Sends the client news, and ends the build once no client wants it: Dask cannot interrupt a running task."""
     name, sent = order.document["component"], 0
-    task, log = worker.state.tasks[worker.get_current_task()], log_path(context.settings, name)
+    task, log = worker.state.tasks[worker.get_current_task()], session.folders.log(name)
 
     def report() -> None:
         nonlocal sent
         if task.state == "cancelled" or worker.status.name.startswith("clos"):
-            context.supervisor.cancel()
+            session.run.supervisor.cancel()
         text = b""
         with contextlib.suppress(FileNotFoundError), log.open("rb") as stream:
             stream.seek(sent)

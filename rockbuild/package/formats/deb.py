@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rockbuild.basics.digests import digest_file
-from rockbuild.builder.context import Context
 from rockbuild.builder.finish.elf import version_key
 from rockbuild.builder.isolation import host_system as host
 from rockbuild.model.events import Notice
@@ -15,31 +14,32 @@ from rockbuild.model.toolchains import read_data
 from rockbuild.package.formats import native, parts
 from rockbuild.package.formats.parts import Key, Part
 from rockbuild.package.product import Product
+from rockbuild.store.run import Run
 
 
-def write_debs(context: Context, product: Product, output: Path) -> list[Path]:
+def write_debs(run: Run, product: Product, output: Path) -> list[Path]:
     divided = parts.divide(product)
     names = parts.names_of(product, divided, "deb")
 
     def write(part: Part) -> Path:
         name = names[part.key]
         extra = {
-            "DEBIAN/control": _control(context, product, part, names).encode(),
+            "DEBIAN/control": _control(run, product, part, names).encode(),
             f"usr/share/doc/{name}/copyright": parts.licence_text(product, part),
             **_checksums(product, part),
             **_removal_script(product, part),
         }
         package = output / f"{name}_{product.version}-{product.choices.revision}_amd64.deb"
-        with context.store.scratch() as scratch:
+        with run.store.scratch() as scratch:
             parts.stage(product, part, scratch / "root", extra)
             options = ["--root-owner-group", "-Zzstd", "-z9"]
-            native.run_tool(context, product, ["dpkg-deb", *options, "--build", "root", package], scratch)
+            native.run_tool(run, product, ["dpkg-deb", *options, "--build", "root", package], scratch)
         return package
 
-    return native.for_each(context, divided.values(), write)
+    return native.for_each(run, divided.values(), write)
 
 
-def _control(context: Context, product: Product, part: Part, names: dict[Key, str]) -> str:
+def _control(run: Run, product: Product, part: Part, names: dict[Key, str]) -> str:
     version = f"{product.version}-{product.choices.revision}"
     ours = sorted(f"{names[key]} (= {version})" for key in part.needs)
     targets = " ".join(parts.targets_of(product, part))
@@ -49,7 +49,7 @@ def _control(context: Context, product: Product, part: Part, names: dict[Key, st
         "Architecture": "amd64",
         "Maintainer": product.choices.vendor,
         "Installed-Size": str(sum(-(-entry.size // 1024) or 1 for entry in part.files.values()) + 1),
-        "Depends": ", ".join([*ours, *sorted(set(_host_needs(context, part)))]),
+        "Depends": ", ".join([*ours, *sorted(set(_host_needs(run, part)))]),
         "Section": {"runtime": "libs", "development": "libdevel", "debug": "debug"}[part.key[1]],
         "Priority": "optional",
         "GPU-Targets": targets,
@@ -58,13 +58,13 @@ def _control(context: Context, product: Product, part: Part, names: dict[Key, st
     return "".join(f"{name}: {value}\n" for name, value in fields.items() if value)
 
 
-def _host_needs(context: Context, part: Part) -> Iterator[str]:
+def _host_needs(run: Run, part: Part) -> Iterator[str]:
     rules = read_data("packaging.toml")["deb"]
     yield from (rules["programs"][name] for name in part.host_programs if name in rules["programs"])
     if part.glibc:
         yield f"libc6 (>= {part.glibc})"
     for library in part.host_libraries:
-        package = rules["libraries"].get(library) or _owner_on_host(context, library)
+        package = rules["libraries"].get(library) or _owner_on_host(run, library)
         if package == "libstdc++6" and part.glibcxx:
             since = [
                 gcc for gcc, symbols in rules["glibcxx"].items() if version_key(symbols) <= version_key(part.glibcxx)
@@ -74,14 +74,14 @@ def _host_needs(context: Context, part: Part) -> Iterator[str]:
             yield package
 
 
-def _owner_on_host(context: Context, library: str) -> str | None:
-    listing = context.supervisor.run(["dpkg-query", "--search", "--", f"*/{library}"], env=os.environ | {"LC_ALL": "C"})
+def _owner_on_host(run: Run, library: str) -> str | None:
+    listing = run.supervisor.run(["dpkg-query", "--search", "--", f"*/{library}"], env=os.environ | {"LC_ALL": "C"})
     # Other packages may have a 32-bit or private library of that name.
     usual = {os.path.realpath(f"{folder}/{library}") for folder in host.library_folders()}
     for owner, _, path in (line.partition(": ") for line in listing.output.splitlines()):
         if os.path.realpath(path) in usual and " " not in owner:
             return owner.partition(":")[0]
-    context.notify_once(Notice(f"no package of this host has {library}, so no deb depends on one for it", warning=True))
+    run.notify_once(Notice(f"no package of this host has {library}, so no deb depends on one for it", warning=True))
     return None
 
 

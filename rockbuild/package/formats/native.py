@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError
-from rockbuild.builder.context import Context
 from rockbuild.model.toolchains import read_data
 from rockbuild.package.formats.parts import Part
 from rockbuild.package.product import Product
+from rockbuild.store.run import Run
 
 
 def require_tool(family: str) -> None:
@@ -22,20 +22,20 @@ def require_tool(family: str) -> None:
         )
 
 
-def run_tool(context: Context, product: Product, command: Sequence[str | Path], folder: Path) -> None:
+def run_tool(run: Run, product: Product, command: Sequence[str | Path], folder: Path) -> None:
     """Out of reach of the user's own settings for the tool."""
     environment = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(folder), "TMPDIR": str(folder)}
     environment |= {"LC_ALL": "C", "TZ": "UTC", "SOURCE_DATE_EPOCH": str(product.epoch)}
-    result = context.supervisor.run(command, cwd=folder, env=environment)
+    result = run.supervisor.run(command, cwd=folder, env=environment)
     if result.code:
         raise RockbuildError("package", f"{command[0]} failed", details=result.output.splitlines()[-10:])
 
 
-def for_each(context: Context, parts: Iterable[Part], write: Callable[[Part], Path]) -> list[Path]:
+def for_each(run: Run, parts: Iterable[Part], write: Callable[[Part], Path]) -> list[Path]:
     largest_first = sorted(parts, key=lambda part: -sum(entry.size for entry in part.files.values()))
-    with ThreadPoolExecutor(context.jobs) as pool:
+    with ThreadPoolExecutor(run.jobs) as pool:
         try:
             return sorted(pool.map(write, largest_first))
         except BaseException:
-            context.supervisor.cancel()
+            run.supervisor.cancel()
             raise

@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from rockbuild.builder.context import Context
 from rockbuild.model.toolchains import read_data
 from rockbuild.package.formats import native, parts
 from rockbuild.package.formats.parts import BASE, Key, Part
 from rockbuild.package.product import Product
+from rockbuild.store.run import Run
 from rockbuild.store.tree import FOLDER, folders_of
 
 # The files are finished, so nothing may strip or rewrite them; and nothing may come from this host or its clock.
@@ -27,7 +27,7 @@ _MACROS = {
 }
 
 
-def write_rpms(context: Context, product: Product, output: Path) -> list[Path]:
+def write_rpms(run: Run, product: Product, output: Path) -> list[Path]:
     divided = parts.divide(product)
     names = parts.names_of(product, divided, "rpm")
     folder_owners = _folder_owners(divided)
@@ -37,19 +37,17 @@ def write_rpms(context: Context, product: Product, output: Path) -> list[Path]:
         licence = f"usr/share/licenses/{name}/LICENSE"
         folders = [folder for folder, key in folder_owners.items() if key == part.key]
         spec = _header(product, part, names) + _file_list(product, part, folders, licence)
-        with context.store.scratch() as scratch, tempfile.TemporaryDirectory() as plain:
+        with run.store.scratch() as scratch, tempfile.TemporaryDirectory() as plain:
             parts.stage(product, part, scratch / "root", {licence: parts.licence_text(product, part)})
             (scratch / "part.spec").write_text(spec, encoding="utf-8")
             top = Path(plain, "top")  # rpmbuild cannot work under a path with a space or a percent sign
             top.symlink_to(scratch)
             places = [word for macro in ("_topdir", "_tmppath", "_dbpath") for word in ("--define", f"{macro} {top}")]
-            native.run_tool(
-                context, product, ["rpmbuild", "-bb", "--nodeps", "--target=x86_64", *places, "part.spec"], top
-            )
+            native.run_tool(run, product, ["rpmbuild", "-bb", "--nodeps", "--target=x86_64", *places, "part.spec"], top)
             (built,) = scratch.glob("RPMS/**/*.rpm")
             return Path(shutil.move(built, output / f"{name}-{product.version}-{product.choices.revision}.x86_64.rpm"))
 
-    return native.for_each(context, divided.values(), write)
+    return native.for_each(run, divided.values(), write)
 
 
 def _folder_owners(divided: Mapping[Key, Part]) -> dict[str, Key]:

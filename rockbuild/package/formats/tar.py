@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from rockbuild.basics.zstd import zstd
-from rockbuild.builder.context import Context
 from rockbuild.dist.stack import STACK_PATH
 from rockbuild.package.product import Product
+from rockbuild.store.run import Run
 from rockbuild.store.store import file_mode
 from rockbuild.store.tree import FOLDER, Entry, Tree, folders_of, nested
 
@@ -18,7 +18,7 @@ _SUFFIXES = {"zstd": "zst", "xz": "xz", "gzip": "gz"}
 _MOST_WORKERS = 3  # each holds some 50 MB
 
 
-def write_tarballs(context: Context, product: Product, output: Path) -> list[Path]:
+def write_tarballs(run: Run, product: Product, output: Path) -> list[Path]:
     parts = {product.stem: product.tree}
     if product.choices.split:
         # The list of files names the targets, so it goes with them, and the neutral part is the same for all targets.
@@ -31,7 +31,7 @@ def write_tarballs(context: Context, product: Product, output: Path) -> list[Pat
     written = []
     for name, tree in parts.items():
         written.append(output / f"{name}.tar.{_SUFFIXES[product.choices.compression]}")
-        with written[-1].open("wb") as raw, _compressed(raw, product.choices.compression, context.jobs) as stream:
+        with written[-1].open("wb") as raw, _compressed(raw, product.choices.compression, run.jobs) as stream:
             write_tree(stream, tree, product.path_of, product.title, product.epoch)
     return written
 

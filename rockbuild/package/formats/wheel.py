@@ -15,12 +15,12 @@ from pathlib import Path
 from rockbuild.basics.digests import digest_bytes
 from rockbuild.basics.errors import UsageError
 from rockbuild.basics.undecodable import is_undecodable
-from rockbuild.builder.context import Context
 from rockbuild.builder.finish.elf import newest
 from rockbuild.model.data import TOOLCHAIN
 from rockbuild.model.toolchains import build_root_spec
 from rockbuild.package.formats import parts
 from rockbuild.package.product import Product
+from rockbuild.store.run import Run
 from rockbuild.store.store import file_mode
 from rockbuild.store.tree import FOLDER, Entry, resolve
 
@@ -36,7 +36,7 @@ def wheel_version(product: Product) -> str:
     return "+".join(filter(None, [product.version, product.targets_label.replace("-", ".")]))
 
 
-def write_wheel(context: Context, product: Product, output: Path) -> list[Path]:
+def write_wheel(run: Run, product: Product, output: Path) -> list[Path]:
     module, version = re.sub(r"[.-]", "_", product.choices.name) + "_sdk", wheel_version(product)
     information, tag = f"{module}-{version}.dist-info", f"py3-none-{_platform(product)}"
     if odd := [path for path in product.tree if is_undecodable(path)]:

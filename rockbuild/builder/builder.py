@@ -1,9 +1,7 @@
-"""What all steps of one run share."""
+"""What runs steps on this machine."""
 
-import threading
 from functools import cached_property
 
-from rockbuild.basics.processes import Supervisor
 from rockbuild.builder.isolation import host_system as host
 from rockbuild.builder.isolation.buildroot import BuildRoots
 from rockbuild.builder.isolation.namespaces import choose_mode
@@ -12,35 +10,24 @@ from rockbuild.builder.pool.jobs import JobPool
 from rockbuild.builder.pool.machine import Machine
 from rockbuild.builder.pool.monitor import Monitor
 from rockbuild.builder.tools import BuildTools, build_tools, python_packages
-from rockbuild.model.events import Listener, Notice
 from rockbuild.model.toolchains import build_root_spec
 from rockbuild.planner.plan import Project
 from rockbuild.planner.steps import Step
 from rockbuild.sources.fetcher import Fetcher
-from rockbuild.store.remote import connect, trusted_keys
+from rockbuild.store.run import Run
 from rockbuild.store.shelf import Shelf
-from rockbuild.store.store import Store
 
 
-class Context:
-    def __init__(self, project: Project, listener: Listener, supervisor: Supervisor, store: Store) -> None:
-        self.project = project
+class Builder:
+    def __init__(self, project: Project, run: Run, fetcher: Fetcher) -> None:
+        self.project, self.run = project, run
         self.settings = settings = project.settings
-        self.listener = listener
-        self.supervisor = supervisor
-        self.store = store
-        self.shelf = Shelf(settings.build_dir, listener)
-        store.trusted = trusted_keys(settings)
-        self.shared = connect(settings, store, supervisor, listener)
-        self.history = History(self.store)
-        machine = Machine()
-        self.jobs = settings.jobs or machine.cores()
-        self.monitor = Monitor(machine, supervisor, settings.memory)
-        self.pool = JobPool(self.jobs, self.monitor.budget, supervisor)
-        self.fetcher = Fetcher(self.store, project.lock, settings, supervisor, listener, self.shared, cores=self.jobs)
-        self.roots = BuildRoots(self.store, project.lock, self.fetcher, supervisor)
-        self._told: set[Notice] = set()
-        self._told_lock = threading.Lock()
+        self.store, self.supervisor, self.listener = run.store, run.supervisor, run.listener
+        self.shelf = Shelf(settings.build_dir, run.listener)
+        self.history = History(run.store)
+        self.monitor = Monitor(Machine(), run.supervisor, settings.memory)
+        self.pool = JobPool(run.jobs, self.monitor.budget, run.supervisor)
+        self.roots = BuildRoots(run.store, project.lock, fetcher, run.supervisor)
 
     @cached_property
     def mode(self) -> str:
@@ -81,9 +68,3 @@ class Context:
             **{name: package.version for name, package in python_packages(step).items()},
             "build-root" if self.sandboxed else "host": self.system_digest(step.system_packages),
         }
-
-    def notify_once(self, notice: Notice) -> None:
-        with self._told_lock:
-            if notice not in self._told:
-                self._told.add(notice)
-                self.listener(notice)
