@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from rockbuild.builder.isolation.room import make_room
-from rockbuild.builder.systems import cmake_commands as cmake
+from rockbuild.builder.systems.cmake.commands import configure_command
 from rockbuild.builder.tools import copy_python_packages
 from rockbuild.engine.forecast import forecast
 from rockbuild.engine.inputs import patched_source
@@ -13,7 +12,7 @@ from rockbuild.engine.session import Session, opened
 from rockbuild.model.events import ignore
 from rockbuild.model.settings import Settings
 from rockbuild.planner.plan import load_project, make_plan
-from rockbuild.planner.steps import PREFIX, Step, root_packages
+from rockbuild.planner.steps import PREFIX, Step
 from rockbuild.store.files import empty_folder
 from rockbuild.store.folders import check_out
 
@@ -38,35 +37,17 @@ def lay_out(settings: Settings, folder: Path) -> list[str]:
     steps = make_plan(project).steps
     with opened(project, ignore) as session:
         folders = {name: empty_folder(folder / name) for name in ("source", "build", "prefix")}
-        packages = tuple({name for step in steps.values() if step.compiles for name in root_packages(step)})
-        room = make_room(
-            settings,
-            session.builder.roots,
-            session.builder.tools,
-            packages=packages,
-            scratch=folder,
-            writable=folders,
-            readable={},
-            gpu=False,
-        )
+        packages = tuple({name for step in steps.values() if step.compiles for name in step.system_packages})
+        room = session.builder.isolation.room(packages, folder, folders, {}, False)
         projects = []
         for name, step in steps.items():
             source = f"{room.path('source')}/{name}"
             _check_out_source(session, step, folders["source"] / name)
             copy_python_packages(step, room.folders["tools"] / "python")
-            arguments = [
-                "CONFIGURE_COMMAND",
-                "",
-                "BUILD_COMMAND",
-                "",
-                "INSTALL_COMMAND",
-                "cp",
-                "-a",
-                f"{source}/.",
-                PREFIX,
-            ]
+            nothing = ["CONFIGURE_COMMAND", "", "BUILD_COMMAND", ""]
+            arguments = [*nothing, "INSTALL_COMMAND", "cp", "-a", f"{source}/.", PREFIX]
             if step.compiles:
-                words = cmake.configure_command(step, room, launcher="", links=1)
+                words = configure_command(step, room, launcher="", links=1, jobs=1)
                 options = [word for word in words if word.startswith("-D") and not _OURS_ALONE.match(word)]
                 arguments = ["CMAKE_ARGS", *(word.replace(room.path("source"), source) for word in options)]
                 if step.recipe.install.links:
@@ -85,7 +66,7 @@ def _check_out_source(session: Session, step: Step, folder: Path) -> None:
     """What is not compiled, the superbuild is handed finished, and only has to copy."""
     tree = patched_source(session, step)[1]
     if not step.compiles:
-        result = forecast(session, {step.name: step}, {})[step.name].result
+        result = forecast(session, {step.name: step}, {}).forecasts[step.name].result
         assert result
         tree = session.store.tree(result.tree)
     check_out(session.store, tree, folder)

@@ -2,15 +2,15 @@
 
 from functools import cached_property
 
-from rockbuild.builder.isolation import host_system as host
+from rockbuild.basics.units import format_size
+from rockbuild.builder.isolation import MODES, Isolation, choose_mode
 from rockbuild.builder.isolation.buildroot import BuildRoots
-from rockbuild.builder.isolation.namespaces import choose_mode
 from rockbuild.builder.pool.history import History
-from rockbuild.builder.pool.jobs import JobPool
+from rockbuild.builder.pool.jobs import JobPool, Lease
 from rockbuild.builder.pool.machine import Machine
 from rockbuild.builder.pool.monitor import Monitor
-from rockbuild.builder.tools import BuildTools, build_tools, python_packages
-from rockbuild.model.toolchains import build_root_spec
+from rockbuild.builder.tools import python_packages
+from rockbuild.model.events import Notice
 from rockbuild.planner.plan import Project
 from rockbuild.planner.steps import Step
 from rockbuild.sources.fetcher import Fetcher
@@ -20,42 +20,21 @@ from rockbuild.store.shelf import Shelf
 
 class Builder:
     def __init__(self, project: Project, run: Run, fetcher: Fetcher) -> None:
-        self.project, self.run = project, run
-        self.settings = settings = project.settings
-        self.store, self.supervisor, self.listener = run.store, run.supervisor, run.listener
-        self.shelf = Shelf(settings.build_dir, run.listener)
-        self.history = History(run.store)
-        self.monitor = Monitor(Machine(), run.supervisor, settings.memory)
+        self.project, self.settings, self.run, self.store = project, project.settings, run, run.store
+        self.shelf = Shelf(self.settings.build_dir, run.listener)
+        self.history = History(run.store, run.jobs)
+        self.monitor = Monitor(Machine(), run.supervisor, self.settings.memory)
         self.pool = JobPool(run.jobs, self.monitor.budget, run.supervisor)
-        self.roots = BuildRoots(run.store, project.lock, fetcher, run.supervisor)
+        self.roots = BuildRoots(run, project.lock, fetcher)
 
     @cached_property
-    def mode(self) -> str:
-        mode, notice = choose_mode(self.settings, self.supervisor)
-        if notice:
-            self.listener(notice)
-        return mode
-
-    @property
-    def sandboxed(self) -> bool:
-        return self.mode == "sandbox"
+    def isolation(self) -> Isolation:
+        return MODES[choose_mode(self.settings, self.run)](self.settings, self.roots)
 
     @property
     def shares_device_code(self) -> bool:
         """Whether another machine's pieces can be hits here. On the host, their keys hold the build folder's path."""
-        return self.sandboxed and self.settings.compiler_cache
-
-    @property
-    def tools(self) -> BuildTools:
-        return build_tools(self.settings, self.mode)
-
-    @cached_property
-    def host_fingerprint(self) -> str:
-        return host.fingerprint(self.settings)
-
-    def system_digest(self, packages: tuple[str, ...]) -> str:
-        """Stands for the compilers, headers and libraries that a step with these system packages gets."""
-        return self.roots.digest(build_root_spec().base + packages) if self.sandboxed else self.host_fingerprint
+        return self.isolation.sealed and self.settings.compiler_cache
 
     def tool_digests(self, step: Step) -> dict[str, str]:
         """The part of a step's key that describes what builds it."""
@@ -64,7 +43,24 @@ class Builder:
             return patchelf | {"libraries": self.roots.digest(step.system_packages)}
         return {
             **patchelf,
-            **self.tools.versions,
+            **self.isolation.tools.versions,
             **{name: package.version for name, package in python_packages(step).items()},
-            "build-root" if self.sandboxed else "host": self.system_digest(step.system_packages),
+            self.isolation.system_name: self.isolation.system_digest(step.system_packages),
         }
+
+    def lease_for(self, step: Step, priority: float) -> Lease:
+        """What the step asks of the job pool."""
+        budget, jobs = self.pool.budget(), self.run.jobs
+        job, link = self.history.job_memory(step), self.history.link_memory(step)
+        if step.compiles and max(job, link) > budget:
+            message = f"one job of {step.name} needs about {format_size(max(job, link))} of memory"
+            self.run.notify_once(
+                Notice(f"{message}, and {format_size(budget)} is available; it runs alone", warning=True)
+            )
+        # Links that outgrow a compile get up to half the budget set aside, and a ninja pool keeps them within it.
+        links = max(1, min(jobs, budget // 2 // link)) if link > job else jobs
+        reserve = links * max(0, link - job)
+        takes_tokens = step.build.jobserver and not step.build.jobs_variable
+        fixed = step.compiles and not (takes_tokens and self.isolation.tools.obeys_jobserver)
+        width = max(1, min(jobs, (budget - reserve) // job)) if fixed else jobs
+        return Lease(step.name, priority, job, width, fixed=fixed, links=links, link_reserve=reserve)

@@ -39,11 +39,11 @@ class Diagnosis:
     """Reads a command's output line by line, keeping only what a failure message needs."""
 
     def __init__(self) -> None:
-        self.killed = False
+        self.failed = self.killed = False
         self._network = False
         self._excerpt: list[str] = []
         self._open = False
-        self._failed_job: list[str] = []
+        self._has_failed_job = False
         self._job: list[str] = []  # the first lines that the latest job printed, but for warnings
         self._command_follows = False
         self._ending: deque[str] = deque(maxlen=_ENDING_LINES)
@@ -58,19 +58,22 @@ class Diagnosis:
         self._network |= _NETWORK.search(said) is not None
         shown = line if len(line) <= 400 else line[:400] + " ..."
         self._ending.append(shown)
-        if line.startswith("FAILED: ") and not self._failed_job:
-            self._excerpt, self._open = [], False  # whatever said "error" before this did not stop the build
-            self._failed_job = [shown]
-        elif not self._excerpt and _ERROR.search(said):
-            self._excerpt, self._open = [*(self._job if _SUMMARY.search(said) else ()), shown], True
-        elif self._open and len(self._excerpt) < _CONTEXT_LINES and line:
-            self._excerpt.append(shown)
+        self._note_excerpt(line, said, shown)
         if line.startswith("FAILED: "):
             self._job, self._command_follows = [], True
         elif self._command_follows:
             self._command_follows = False
         elif said and len(self._job) < _CONTEXT_LINES and not re.search(r": (warning|NOTE): ", said):
             self._job.append(shown)
+
+    def _note_excerpt(self, line: str, said: str, shown: str) -> None:
+        if line.startswith("FAILED: ") and not self._has_failed_job:
+            self._excerpt, self._open = [], False  # whatever said "error" before this did not stop the build
+            self._has_failed_job = True
+        elif not self._excerpt and _ERROR.search(said):
+            self._excerpt, self._open = [*(self._job if _SUMMARY.search(said) else ()), shown], True
+        elif self._open and len(self._excerpt) < _CONTEXT_LINES and line:
+            self._excerpt.append(shown)
 
     def excerpt(self) -> list[str]:
         return self._excerpt or [line for line in list(self._ending)[-_CONTEXT_LINES:] if line]

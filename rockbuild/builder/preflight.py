@@ -1,33 +1,41 @@
 """What the machine must have, checked before anything is downloaded or built."""
 
+import contextlib
+import os
 import platform
-import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
-from rockbuild.basics.errors import RockbuildError, UsageError
+from rockbuild.basics.errors import RockbuildError
 from rockbuild.basics.units import MIB, format_size, parse_size
 from rockbuild.builder.builder import Builder
 from rockbuild.builder.finish.elf import newest, version_key
-from rockbuild.builder.isolation.host_tools import check_tools
+from rockbuild.builder.isolation import Isolation
 from rockbuild.model.events import Notice
-from rockbuild.model.toolchains import build_root_spec
+from rockbuild.model.toolchains import build_root_spec, read_data
 from rockbuild.planner.steps import Step
+from rockbuild.store.run import Run
 
 _BUILD_ROOT_SIZE = 600 * MIB
 _UNDECLARED_SIZE = 20 * MIB
 _LEAST_ROOM = 16 * MIB
-# CMake reads ; as a list, PATH and run paths split at :, ninja and the shell read the rest.
-_AWKWARD = re.compile(r"[;:$#\"\\|`\[\]=\x00-\x1f]")
 
 
-def check_platform(builder: Builder, steps: Sequence[Step]) -> None:
+def preflight(builder: Builder, pending: Collection[Step]) -> None:
+    check_platform(builder.isolation, pending)
+    check_tools(builder.isolation, pending)
+    if notice := check_room(builder, pending):
+        builder.run.listener(notice)
+
+
+def check_platform(isolation: Isolation, steps: Collection[Step]) -> None:
     if platform.system() != "Linux" or platform.machine() != "x86_64":
         message = f"ROCm builds on x86-64 Linux, and this is {platform.machine()} {platform.system()}"
         raise RockbuildError("platform", message, hint="use an x86-64 Linux machine or container")
     prebuilt = {step.name: pin.glibc for step in steps if step.prebuilt and (pin := step.component.pin.prebuilt)}
-    needed = newest([*prebuilt.values(), build_root_spec().glibc if steps and builder.sandboxed else None])
+    needed = newest([*prebuilt.values(), build_root_spec().glibc if steps and isolation.sealed else None])
     library, found = platform.libc_ver()
     if needed and (library != "glibc" or version_key(found) < version_key(needed)):
         way_out = " ".join(["--host", *(f"--from-source {name}" for name, glibc in prebuilt.items() if glibc)])
@@ -35,20 +43,12 @@ def check_platform(builder: Builder, steps: Sequence[Step]) -> None:
         raise RockbuildError("platform", message, hint=f"build with the host's own compilers: {way_out}")
 
 
-def check_paths(builder: Builder) -> None:
-    settings = builder.settings
-    for option, path in (
-        () if builder.sandboxed else (("--build-dir", settings.build_dir), ("--cache-dir", settings.cache_dir))
-    ):
-        if awkward := _AWKWARD.search(str(path)):
-            message = f"without a sandbox, CMake and ninja cannot work under {path}, which has {awkward[0]!r} in it"
-            raise UsageError("bad-path", message, hint=f"choose another {option}")
-
-
-def check_room(builder: Builder, pending: Sequence[Step]) -> Notice | None:
+def check_room(builder: Builder, pending: Collection[Step]) -> Notice | None:
     """An error where there is next to no room, and a warning where the estimate does not fit."""
     installed = sum(parse_size(step.build.disk) if step.build.disk else _UNDECLARED_SIZE for step in pending)
-    root = _BUILD_ROOT_SIZE if pending and builder.sandboxed and not (builder.store.root / "roots").exists() else 0
+    root = (
+        _BUILD_ROOT_SIZE if pending and builder.isolation.sealed and not (builder.store.root / "roots").exists() else 0
+    )
     # The cache also takes downloads, sources and compiler caches; the build folder also takes work folders.
     needs = {builder.settings.cache_dir: 2 * installed + root, builder.settings.build_dir: 3 * installed // 2}
     by_device: dict[int, list[Path]] = {}
@@ -70,10 +70,40 @@ def existing(path: Path) -> Path:
     return next(each for each in (path, *path.parents) if each.exists())
 
 
-def preflight(builder: Builder, pending: Sequence[Step]) -> None:
-    check_platform(builder, pending)
-    if any(step.compiles for step in pending):
-        check_paths(builder)
-    check_tools(builder, pending)
-    if notice := check_room(builder, pending):
-        builder.listener(notice)
+def _lacking(isolation: Isolation, steps: Collection[Step]) -> list[str]:
+    """By their Debian names."""
+    needs_git = any(step.patches or any(source.git for source in step.sources) for step in steps)
+    compiled = [step for step in steps if step.compiles]
+    names = ["git"] if needs_git and not shutil.which("git") else []
+    return list(dict.fromkeys(names + (isolation.preflight(compiled) if compiled else [])))
+
+
+def _install_command(key: str, names: list[str]) -> list[str]:
+    data = read_data("host-tools.toml")
+    return [*data["families"][key]["install"], *dict.fromkeys(data["packages"].get(n, {}).get(key, n) for n in names)]
+
+
+def check_tools(isolation: Isolation, steps: Collection[Step]) -> None:
+    if names := _lacking(isolation, steps):
+        families = read_data("host-tools.toml")["families"]
+        lines = [f"{family['name']}: sudo {' '.join(_install_command(key, names))}" for key, family in families.items()]
+        hint = "install them with one of the commands above; as root, ./bootstrap and --install-tools do so"
+        raise RockbuildError("missing-tool", f"this host lacks {', '.join(names)}", hint=hint, details=lines)
+
+
+def install_tools(run: Run, isolation: Isolation, steps: Collection[Step]) -> None:
+    """Does nothing for an ordinary user or on an unknown distribution, where `check_tools` then says what to do."""
+    families: dict[str, Any] = read_data("host-tools.toml")["families"]
+    kin: set[str] = set()
+    with contextlib.suppress(OSError):
+        kin = {word for name in ("ID", "ID_LIKE") for word in platform.freedesktop_os_release().get(name, "").split()}
+    key = next((key for key in families if key in kin), None)
+    if key is None or os.geteuid() or not (names := _lacking(isolation, steps)):
+        return
+    command, environment = _install_command(key, names), os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+    run.listener(Notice(f"installing what this host lacks: {' '.join(command)}"))
+    if "refresh" in families[key]:
+        run.supervisor.run(families[key]["refresh"], env=environment)
+    if (result := run.supervisor.run(command, env=environment)).code:
+        details = result.output.splitlines()[-10:]
+        raise RockbuildError("missing-tool", f"{command[0]} failed", hint="install them by hand", details=details)

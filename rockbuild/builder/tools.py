@@ -10,7 +10,6 @@ from pathlib import Path
 from rockbuild.basics.digests import digest_file
 from rockbuild.basics.errors import RockbuildError, UsageError
 from rockbuild.model.data import PACKAGE, TOOLCHAIN
-from rockbuild.model.settings import Settings
 from rockbuild.planner.steps import Step
 
 PROVIDER = TOOLCHAIN / "provider.cmake"
@@ -25,12 +24,8 @@ class BuildTools:
     obeys_jobserver: bool
 
 
-def build_tools(settings: Settings, mode: str) -> BuildTools:
-    return _host_tools(settings.host_path) if mode == "host" and settings.host_cmake else _pinned_tools()
-
-
 @cache
-def _pinned_tools() -> BuildTools:
+def pinned_tools() -> BuildTools:
     import cmake
     import ninja
 
@@ -40,7 +35,7 @@ def _pinned_tools() -> BuildTools:
 
 
 @cache
-def _host_tools(search_path: str) -> BuildTools:
+def host_tools(search_path: str) -> BuildTools:
     found = {name: shutil.which(name, path=search_path) for name in ("cmake", "ninja")}
     programs = {name: Path(os.path.realpath(path)) for name, path in found.items() if path}
     if absent := [name for name in found if name not in programs]:

@@ -10,14 +10,13 @@ from rockbuild.basics.errors import UsageError, suggest
 from rockbuild.basics.units import MIB
 from rockbuild.builder.builder import Builder
 from rockbuild.builder.diagnosis import Diagnosis
-from rockbuild.builder.isolation.room import make_room
 from rockbuild.builder.pool.jobs import Lease
 from rockbuild.dist.audit import Problem
 from rockbuild.dist.environment import search_paths
 from rockbuild.model.data import TOOLCHAIN
 from rockbuild.model.release import Release
 from rockbuild.model.targets import gpu_table
-from rockbuild.model.toolchains import build_root_spec, tree_homes
+from rockbuild.model.toolchains import tree_homes
 from rockbuild.store.files import empty_folder, write_atomically
 
 _SMOKE_MEMORY = 500 * MIB
@@ -82,16 +81,8 @@ class Smoke:
             for path, content in files.items():
                 write_atomically(scratch / "smoke" / path, content)
                 (scratch / "smoke" / path).chmod(0o755)
-            room = make_room(
-                builder.settings,
-                builder.roots,
-                builder.tools,
-                packages=build_root_spec().base if builder.sandboxed else None,
-                scratch=scratch,
-                writable={"build": work},
-                readable={"moved": self.tree, "smoke": scratch / "smoke"},
-                gpu=builder.settings.gpu,
-            )
+            readable = {"moved": self.tree, "smoke": scratch / "smoke"}
+            room = builder.isolation.room((), scratch, {"build": work}, readable, builder.settings.gpu)
             environment = room.environment | {
                 **self._as_installed(room.path("moved")),
                 "TREE": room.path("moved"),
@@ -102,7 +93,7 @@ class Smoke:
             }
             with builder.pool.holding(lease):
                 command = room.command(["/bin/sh", "-euc", script], folder="build")
-                result = builder.supervisor.run(command, cwd=work, env=environment, owner=name)
+                result = builder.run.supervisor.run(command, cwd=work, env=environment, owner=name)
         log = builder.settings.folders.log(name)
         log.write_text(result.output + f"exit status {result.code}\n", encoding="utf-8")
         if result.code == 0:

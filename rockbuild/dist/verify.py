@@ -72,6 +72,6 @@ def verify_tree(
                 running.append(pool.submit(smoke.load_files, audit.dynamic_files))
             problems += [problem for future in running if (problem := future.result())]
         except BaseException:
-            builder.supervisor.cancel()
+            builder.run.supervisor.cancel()
             raise
     return Verdict(problems, len(audit.paths), list(programs))

@@ -11,6 +11,7 @@ from rockbuild.builder.finish.elf import DamagedElf, is_host_elf, read_elf, vers
 from rockbuild.builder.finish.offload import DamagedBundle, device_targets
 from rockbuild.builder.finish.system_libraries import SYSDEPS
 from rockbuild.dist.stack import STACK_PATH, parse_stack, public_pins
+from rockbuild.engine.forecast import BORROWED
 from rockbuild.engine.session import Session
 from rockbuild.model.events import Notice
 from rockbuild.model.toolchains import build_root_spec
@@ -29,6 +30,10 @@ class Borrowed:
     digest: str
     components: dict[str, dict[str, Any]]  # from its stack.json, if it has one
     owners: dict[str, str]
+
+
+def known_outputs(borrowed: Borrowed | None) -> dict[str, str]:
+    return {BORROWED: borrowed.digest} if borrowed else {}
 
 
 def borrow(session: Session, plan: Plan) -> Borrowed | None:
@@ -94,7 +99,9 @@ def _check(session: Session, plan: Plan, tree: Tree, listed: dict[str, Any] | No
             faults.append(f"{name} has no code for {', '.join(lacking)}")
         files = (tree[path] for pattern in check.files for path in matching(tree, pattern))
         too_new += [
-            f"{name} needs {need}" for entry in files if session.builder.sandboxed and (need := _too_new(store, entry))
+            f"{name} needs {need}"
+            for entry in files
+            if session.builder.isolation.sealed and (need := _too_new(store, entry))
         ]
     against = session.settings.against
     if faults:

@@ -2,21 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from rockbuild.basics.digests import digest_json
 from rockbuild.engine.session import Session
-from rockbuild.model.settings import Settings
+from rockbuild.model.events import Planned
+from rockbuild.model.folders import Folders
 from rockbuild.planner.changes import Change, changes
 from rockbuild.planner.keys import Document, key_document
 from rockbuild.planner.steps import Step
 from rockbuild.store.file_status import signature
-from rockbuild.store.files import OWNER_MARK, read_json, write_json
+from rockbuild.store.files import OWNER_MARK
+from rockbuild.store.records import load_record, save_record
 from rockbuild.store.store import Result, Store
 
 BORROWED = "(against)"  # stands for the whole of another tree, among dependencies and owners
-RECORD_FORMAT = 1
 _GUESSED_SECONDS = 60.0
 _REASONS_SHOWN = 3
 
@@ -37,6 +39,17 @@ class Forecast:
         return None if self.awaited or self.document["source"] is None else digest_json(self.document)
 
 
+@dataclass(frozen=True)
+class Agenda:
+    steps: Mapping[str, Step]
+    known: Mapping[str, str]  # outputs that need no looking up
+    forecasts: Mapping[str, Forecast]
+
+    @property
+    def pending(self) -> dict[str, Step]:
+        return {name: step for name, step in self.steps.items() if self.forecasts[name].is_pending}
+
+
 def document_for(session: Session, step: Step, source: str | None, outputs: Mapping[str, str]) -> Document:
     """`outputs` has the tree digest of each component that is done."""
     mounts = [*step.mounts, *([BORROWED] if BORROWED in outputs and not step.prebuilt else [])]
@@ -44,20 +57,20 @@ def document_for(session: Session, step: Step, source: str | None, outputs: Mapp
         step,
         source=source,
         dependencies={name: outputs.get(name) for name in mounts},
-        mode=session.builder.mode,
+        mode=session.builder.isolation.name,
         tools=session.builder.tool_digests(step),
-        work_folder=folder_identity(session.settings) if step.checkout else "",
+        work_folder=folder_identity(session.folders) if step.checkout else "",
     )
 
 
-def folder_identity(settings: Settings) -> str:
+def folder_identity(folders: Folders) -> str:
     """It is new after the work folder was removed, cleaned or copied."""
-    mark = settings.folders.work / OWNER_MARK
+    mark = folders.work / OWNER_MARK
     return digest_json(signature(mark.stat())) if mark.exists() else ""
 
 
-def forecast(session: Session, steps: Mapping[str, Step], known: Mapping[str, str]) -> dict[str, Forecast]:
-    """Builds nothing, and fetches only small records. `known` has outputs that need no looking up."""
+def forecast(session: Session, steps: Mapping[str, Step], known: Mapping[str, str]) -> Agenda:
+    """Builds nothing, and fetches only small records."""
     outputs = dict(known)
     forecasts = {}
     for name, step in steps.items():
@@ -70,33 +83,30 @@ def forecast(session: Session, steps: Mapping[str, Step], known: Mapping[str, st
             expected = Forecast(document, None, (), result)
             outputs[name] = result.tree
         forecasts[name] = expected
-    return forecasts
+    return Agenda(steps, known, forecasts)
 
 
-def pending_steps(steps: Mapping[str, Step], forecasts: Mapping[str, Forecast]) -> dict[str, Step]:
-    return {name: step for name, step in steps.items() if forecasts[name].is_pending}
+@dataclass(frozen=True)
+class _Used:
+    latest: Result
+    previous: Result | None
+    format: Literal[1] = 1
 
 
-def _record_path(settings: Settings, name: str) -> Path:
-    return settings.folders.state / "components" / f"{name}.json"
+def _record_path(folders: Folders, name: str) -> Path:
+    return folders.state / "components" / f"{name}.json"
 
 
-def last_results(settings: Settings, name: str) -> tuple[Result | None, Result | None]:
+def last_results(folders: Folders, name: str) -> tuple[Result | None, Result | None]:
     """The result that this build folder used last, and the different one before that."""
-    record = read_json(_record_path(settings, name))
-    latest, previous = (Result(**record[key]) if record.get(key) else None for key in ("latest", "previous"))
-    return latest, previous
+    used = load_record(_Used, _record_path(folders, name))
+    return (used.latest, used.previous) if used else (None, None)
 
 
-def note_result(settings: Settings, name: str, result: Result) -> None:
-    latest, _ = last_results(settings, name)
-    if latest is None or (latest.key, latest.host_files, latest.believed) != (
-        result.key,
-        result.host_files,
-        result.believed,
-    ):
-        record: dict[str, Any] = {"format": RECORD_FORMAT, "latest": vars(result), "previous": latest and vars(latest)}
-        write_json(_record_path(settings, name), record)
+def note_result(folders: Folders, name: str, result: Result) -> None:
+    latest, identity = last_results(folders, name)[0], attrgetter("key", "host_files", "believed")
+    if latest is None or identity(latest) != identity(result):
+        save_record(_record_path(folders, name), _Used(result, latest))
 
 
 def changes_since(store: Store, earlier: Result, step: Step, document: Document) -> list[Change]:
@@ -110,7 +120,7 @@ def changes_since(store: Store, earlier: Result, step: Step, document: Document)
 
 
 def reason_to_build(session: Session, step: Step, document: Document, awaited: tuple[str, ...] = ()) -> str:
-    latest, _ = last_results(session.settings, step.name)
+    latest, _ = last_results(session.folders, step.name)
     if latest is None:
         return "not built yet"
     if found := changes_since(session.store, latest, step, document):
@@ -126,11 +136,17 @@ def remaining_seconds(session: Session, pending: Mapping[str, Step]) -> dict[str
     after = dict.fromkeys(pending, 0.0)
     chain = {}
     for name, step in reversed(list(pending.items())):
-        chain[name] = after[name] + (session.builder.history.seconds(step, session.run.jobs) or _GUESSED_SECONDS)
+        chain[name] = after[name] + (session.builder.history.seconds(step) or _GUESSED_SECONDS)
         for needed in step.needs:
             if needed in after:
                 after[needed] = max(after[needed], chain[name])
     return chain
+
+
+def announcement(session: Session, pending: Mapping[str, Step]) -> Planned:
+    return Planned(
+        {name: session.builder.history.seconds(step) for name, step in pending.items()}, estimate(session, pending)
+    )
 
 
 def estimate(session: Session, pending: Mapping[str, Step]) -> float | None:

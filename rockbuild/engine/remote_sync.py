@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from rockbuild.basics.digests import digest_json
 from rockbuild.basics.errors import Cancelled, RockbuildError
-from rockbuild.builder.caches import folders as device_code
+from rockbuild.builder.caches.compiled import import_pieces
 from rockbuild.engine.inputs import packages_to_fetch
 from rockbuild.engine.session import Session
 from rockbuild.model.events import TREE, Notice, Phase
@@ -27,7 +27,7 @@ def stays_here(session: Session, step: Step) -> bool:
 
 def _pieces_subject(session: Session, step: Step, document: Document, piece: str) -> str:
     """Leaves out the source and the other targets: most pieces outlive a change to those, and each has its own key."""
-    compiler = [session.builder.system_digest(()), document["dependencies"].get(step.toolchain.needs[0])]
+    compiler = [session.builder.isolation.system_digest(()), document["dependencies"].get(step.toolchain.needs[0])]
     flags = document["build"] | {"hidden-packages": None}
     return digest_json([document["format"], step.name, piece, compiler, step.build.type, flags, step.epoch])
 
@@ -38,7 +38,7 @@ def pull_pieces(session: Session, step: Step, document: Document) -> None:
     for piece in ("host", *step.targets):
         record = session.remote.record("device-code", _pieces_subject(session, step, document, piece))
         if record and session.remote.get_tree(record["tree"], f"the {piece} code of {step.name}"):
-            device_code.import_pieces(session.store, step.name, record["tree"])
+            import_pieces(session.store, step.name, record["tree"])
 
 
 def push_build_root(session: Session, step: Step, *, complete: bool = False) -> None:

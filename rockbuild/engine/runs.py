@@ -33,7 +33,7 @@ def save_run(session: Session, plan: Plan, progress: Tally, outcome: Outcome, st
         "format": RUN_FORMAT,
         "release": plan.project.release.name,
         "targets": plan.project.targets,
-        "mode": session.builder.mode,
+        "mode": session.builder.isolation.name,
         "jobs": session.run.jobs,
         "ok": outcome.ok,
         "started": started,

@@ -9,14 +9,12 @@ from functools import partial
 
 from rockbuild.basics.digests import digest_json
 from rockbuild.basics.errors import Cancelled, RockbuildError, from_os_error
+from rockbuild.builder.job import Inputs, open_log
 from rockbuild.builder.pool.history import Usage
-from rockbuild.builder.runner import open_log
-from rockbuild.builder.systems.cmake import Inputs
 from rockbuild.engine.forecast import (
-    Forecast,
+    Agenda,
     document_for,
     note_result,
-    pending_steps,
     reason_to_build,
     remaining_seconds,
 )
@@ -24,7 +22,7 @@ from rockbuild.engine.inputs import FETCHERS, combined, patched_source
 from rockbuild.engine.session import Session
 from rockbuild.model.events import Finished, Phase, Status
 from rockbuild.model.outcome import ComponentOutcome
-from rockbuild.planner.steps import Step, root_packages
+from rockbuild.planner.steps import Step
 from rockbuild.store.store import DamagedCache, Result
 from rockbuild.store.tree import Tree
 
@@ -49,9 +47,7 @@ class Scheduler:
     def __init__(
         self,
         session: Session,
-        steps: Mapping[str, Step],
-        forecasts: Mapping[str, Forecast],
-        known: Mapping[str, str],
+        agenda: Agenda,
         *,
         wanted: Collection[str],
         run: Callable[[Inputs, Usage, float], Result],
@@ -59,39 +55,41 @@ class Scheduler:
     ) -> None:
         """Of the results in the remote cache, only those that are `wanted` or built on are downloaded."""
         self._run_step, self._on_result = run, on_result
-        self._session = session
-        self._steps = steps
-        self._forecasts = forecasts
-        self._outputs = dict(known)
-        self._pending = pending_steps(steps, forecasts)
+        self._session, self._steps, self._forecasts = session, agenda.steps, agenda.forecasts
+        self._outputs, self._pending = dict(agenda.known), agenda.pending
         self._wanted = {*wanted, *(name for step in self._pending.values() for name in step.mounts)}
         self._priority = remaining_seconds(session, self._pending)
         self._sources: dict[str, Future[tuple[str, Tree]]] = {}
         self._done: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()  # run by the main thread
         self._running: dict[str, Future[tuple[Result, Status, str]]] = {}
-        self.progress = Tally()
+        self.tally = Tally()
         self.misled = False  # whether a result that the remote cache promised did not arrive
 
-    def run(self, after: Tally) -> Tally:
-        """`after` is what an earlier round of the same run came to."""
-        self.progress.usages, self.progress.errors = after.usages, after.errors
+    def _take_finished(self, after: Tally) -> dict[str, Result]:
+        """Returns the results that are still to be downloaded."""
+        self.tally.usages, self.tally.errors = after.usages, after.errors
         downloads = {}
         for name, expected in self._forecasts.items():
             if name in after.results and expected.result == after.results[name]:
-                self._outputs[name], self.progress.results[name] = after.results[name].tree, after.results[name]
-                self.progress.outcomes[name] = after.outcomes[name]
+                self._outputs[name], self.tally.results[name] = after.results[name].tree, after.results[name]
+                self.tally.outcomes[name] = after.outcomes[name]
             elif name in after.outcomes and after.outcomes[name].status == "failed":
                 self._pending.pop(name, None)
-                self.progress.outcomes[name] = after.outcomes[name]
+                self.tally.outcomes[name] = after.outcomes[name]
             elif expected.result:
                 self._succeed(name, expected.result, "cached", "up to date")
             elif expected.shared and name in self._wanted:
                 downloads[name] = expected.shared
             elif expected.shared:
                 self._succeed(name, expected.shared, "cached", "in the remote cache, and not needed here")
+        return downloads
+
+    def run(self, after: Tally) -> Tally:
+        """`after` is what an earlier round of the same run came to."""
+        downloads = self._take_finished(after)
         if not self._pending and not downloads:
             self._skip_the_rest()
-            return self.progress
+            return self.tally
         fetchers, builders = ThreadPoolExecutor(FETCHERS), ThreadPoolExecutor(len(self._pending) + len(downloads))
         try:
             for name, shared in downloads.items():
@@ -111,7 +109,7 @@ class Scheduler:
         self.misled &= not self._session.run.supervisor.cancelled.is_set()
         if not self.misled:
             self._skip_the_rest()
-        return self.progress
+        return self.tally
 
     def _by_priority(self) -> list[Step]:
         return sorted(self._pending.values(), key=lambda step: -self._priority[step.name])
@@ -125,8 +123,10 @@ class Scheduler:
             if source is None or not expected.awaited or session.store.has_tree(source):
                 self._sources[step.name] = future = fetchers.submit(self._fetch, step)
                 future.add_done_callback(partial(self._report_failed_fetch, step.name))
-            if step.compiles and session.builder.sandboxed and (source is None or not expected.awaited):
-                fetchers.submit(session.builder.roots.folder, root_packages(step))  # the step meets any error again
+            if step.compiles and (source is None or not expected.awaited):
+                fetchers.submit(
+                    session.builder.isolation.prepare, step.system_packages
+                )  # the step meets any error again
 
     def _fetch(self, step: Step) -> tuple[str, Tree]:
         try:
@@ -193,32 +193,32 @@ class Scheduler:
                 return result, "cached", "up to date"
             reason = reason_to_build(session, step, document)
             inputs = Inputs(step, document, tree, combined(session.store, document["dependencies"])[0])
-            usage = self.progress.usages[step.name] = Usage()
+            usage = self.tally.usages[step.name] = Usage()
             return self._run_step(inputs, usage, self._priority[step.name]), "built", reason
 
     def _succeed(self, name: str, result: Result, status: Status, reason: str) -> None:
         self._outputs[name] = result.tree
-        self.progress.results[name] = result
-        note_result(self._session.settings, name, result)
+        self.tally.results[name] = result
+        note_result(self._session.folders, name, result)
         self._finish(name, status, reason, result.key)
         self._on_result(self._steps[name], result)
 
     def _fail(self, name: str, error: BaseException) -> None:
         self.misled |= isinstance(error, _DidNotArrive)
-        if isinstance(error, Cancelled | _DidNotArrive) or name in self.progress.outcomes:
+        if isinstance(error, Cancelled | _DidNotArrive) or name in self.tally.outcomes:
             return
         if isinstance(error, OSError):
             error = from_os_error(error).about(name)
         if not isinstance(error, RockbuildError) or isinstance(error, DamagedCache):
             raise error
         self._pending.pop(name, None)
-        self.progress.errors.append(error)
+        self.tally.errors.append(error)
         self._finish(name, "failed", str(error))
         if not self._session.settings.keep_going:
             self._session.run.supervisor.cancel()
 
     def _skip_the_rest(self) -> None:
-        outcomes = self.progress.outcomes
+        outcomes = self.tally.outcomes
         failed = [name for name, outcome in outcomes.items() if outcome.status == "failed"]
         for name, step in self._steps.items():
             if name not in outcomes:
@@ -229,6 +229,6 @@ class Scheduler:
                 self._finish(name, "skipped", reason)
 
     def _finish(self, name: str, status: Status, reason: str, key: str | None = None) -> None:
-        seconds = round(self.progress.usages[name].seconds, 2) if status == "built" else None
-        self.progress.outcomes[name] = ComponentOutcome(status, reason, self._steps[name].targets, key, seconds)
+        seconds = round(self.tally.usages[name].seconds, 2) if status == "built" else None
+        self.tally.outcomes[name] = ComponentOutcome(status, reason, self._steps[name].targets, key, seconds)
         self._session.listener(Finished(name, status, reason, seconds or 0.0))

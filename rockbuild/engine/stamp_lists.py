@@ -1,4 +1,4 @@
-"""The lists of what a build reads and writes, for `unchanged`."""
+"""The lists of what a build reads and writes, for the stamp."""
 
 import os
 import sysconfig
@@ -12,7 +12,8 @@ from rockbuild.engine.stamp import Watched
 from rockbuild.model import proofs
 from rockbuild.model.buildroot_lock import LOCK_NAME
 from rockbuild.model.data import DATA, PACKAGE
-from rockbuild.model.settings import is_manifest_path
+from rockbuild.model.release import Component, Release
+from rockbuild.model.settings import Settings, is_manifest_path
 from rockbuild.store.host_files import LISTED, UNKNOWN, path_of
 from rockbuild.store.store import Result
 
@@ -22,7 +23,7 @@ def can_be_watched(session: Session, results: Iterable[Result]) -> bool:
     settings = session.settings
     if any(UNKNOWN in result.host_files.values() for result in results):
         return False
-    as_asked = session.builder.sandboxed != settings.host
+    as_asked = session.builder.isolation.sealed != settings.host
     return as_asked and not settings.host_cmake and "native" not in (settings.targets or "").casefold()
 
 
@@ -30,27 +31,38 @@ def inputs_of(session: Session, names: Iterable[str], results: Iterable[Result])
     """For the components in `names`, and the places where a nearer file could appear."""
     release, settings = session.project.release, session.settings
     components = [release.components[name] for name in sorted(names)]
-    inner = {"components", f"toolchain/{LOCK_NAME}"}
-    inner |= {f"components/{name}.toml" for name in release.components}
-    inner |= {f"patches/{patch}" for each in components for patch in each.pin.patches}
-    inner |= {f"toolchain/{file}" for each in components for file in each.recipe.install.files.values()}
-    files = [f"{root}/{path}" for root in release.roots for path in sorted(inner)]
-    files += [str(file.path) for file in release.files] + [sysconfig.get_path("purelib")]
-    files += [str(proofs.record_path(file.path)) for file in release.files]
-    files += [f"{file.path.parent}/{file.data['extends']}.toml" for file in release.files if "extends" in file.data]
+    files = [*_manifest_files(release, components), sysconfig.get_path("purelib")]
     # A folder's status moves with its entries, which matter only if it was listed.
     used = {subject for result in results for subject in result.host_files}
     files += sorted(path_of(each) for each in used if each.endswith(LISTED) or not os.path.isdir(path_of(each)))
     files += [str(settings.sign_key)] if settings.sign_key else []
     files += [os.path.abspath(settings.manifest)] if is_manifest_path(settings.manifest) else []
 
-    sources = [str(PACKAGE), str(DATA / "toolchain")]
-    for each in components:
-        pinned = (*each.pin.source, *(each.pin.prebuilt.source if each.pin.prebuilt else ()))
-        local = [source.path for source in pinned if source.path and os.path.isdir(source.path)]
-        sources += [settings.develop[each.name]] if each.name in settings.develop else local
+    sources = [
+        str(PACKAGE),
+        str(DATA / "toolchain"),
+        *(path for each in components for path in _folders(settings, each)),
+    ]
     against = [str(settings.against)] if settings.against else []
     return Watched(files + against, list(dict.fromkeys(sources)), [path for path in against if os.path.isdir(path)])
+
+
+def _manifest_files(release: Release, components: list[Component]) -> list[str]:
+    inner = {"components", f"toolchain/{LOCK_NAME}", *(f"components/{name}.toml" for name in release.components)}
+    inner |= {f"patches/{patch}" for each in components for patch in each.pin.patches}
+    inner |= {f"toolchain/{file}" for each in components for file in each.recipe.install.files.values()}
+    files = [f"{root}/{path}" for root in release.roots for path in sorted(inner)]
+    for file in release.files:
+        files += [str(file.path), str(proofs.record_path(file.path))]
+        files += [f"{file.path.parent}/{file.data['extends']}.toml"] if "extends" in file.data else []
+    return files
+
+
+def _folders(settings: Settings, component: Component) -> list[str]:
+    if component.name in settings.develop:
+        return [settings.develop[component.name]]
+    pinned = (*component.pin.source, *(component.pin.prebuilt.source if component.pin.prebuilt else ()))
+    return [source.path for source in pinned if source.path and os.path.isdir(source.path)]
 
 
 def outputs_of(session: Session, results: Iterable[Result]) -> Watched:

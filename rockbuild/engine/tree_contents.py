@@ -30,7 +30,7 @@ def _still_good(
     project = plan.project
     wider = make_plan(project, list(others), strict=False)
     steps = {name: step for name, step in wider.steps.items() if name not in plan.steps}
-    forecasts = forecast(session, steps, {name: result.tree for name, result in results.items()})
+    forecasts = forecast(session, steps, {name: result.tree for name, result in results.items()}).forecasts
     current = {name: each.result for name, each in forecasts.items() if each.result} | dict(results)
     current = {name: result for name, result in current.items() if session.store.has_tree(result.tree)}
     behind = project.graph.dependents(project.settings.develop.keys() & project.release.components.keys())
@@ -56,4 +56,4 @@ def compose(session: Session, components: Mapping[str, Description], borrowed: B
         for path, owner in borrowed.owners.items():
             if owners.get(path) == BORROWED and owner in borrowed.components:
                 owners[path] = owner
-    return tree | stack_files(session.store, session.project, session.builder.mode, components, tree, owners)
+    return tree | stack_files(session.store, session.project, session.builder.isolation.name, components, tree, owners)

@@ -5,21 +5,19 @@ import time
 from collections.abc import Sequence
 
 from rockbuild.basics.errors import RockbuildError, UsageError, from_os_error
-from rockbuild.builder.isolation.host_tools import install_tools
-from rockbuild.builder.preflight import preflight
-from rockbuild.config import resolve as config
+from rockbuild.builder.preflight import install_tools, preflight
+from rockbuild.config.resolve import remember
 from rockbuild.dist.assemble import TreeRecord, check_ownership
 from rockbuild.dist.smoke import smoke_files
-from rockbuild.engine import runs
-from rockbuild.engine import stamp as unchanged
-from rockbuild.engine import stamp_lists as watched
-from rockbuild.engine.against import Borrowed, borrow
+from rockbuild.engine import runs, stamp, stamp_lists
+from rockbuild.engine.against import Borrowed, borrow, known_outputs
 from rockbuild.engine.execute import execute
-from rockbuild.engine.forecast import BORROWED, estimate, forecast, pending_steps, reason_to_build
+from rockbuild.engine.forecast import Agenda, announcement, estimate, forecast, reason_to_build
 from rockbuild.engine.remote_sync import Pusher
-from rockbuild.engine.session import opened
+from rockbuild.engine.scheduler import Tally
+from rockbuild.engine.session import Session, opened
 from rockbuild.engine.tree_update import update_tree
-from rockbuild.model.events import Listener, Notice, Planned
+from rockbuild.model.events import Listener, Notice
 from rockbuild.model.outcome import ComponentOutcome, Outcome
 from rockbuild.model.settings import Settings
 from rockbuild.planner.plan import Plan, Project, load_project, make_plan, profile_members
@@ -47,10 +45,6 @@ def plan_for(project: Project, names: Sequence[str], dependents: bool, listener:
     return plan
 
 
-def known_outputs(borrowed: Borrowed | None) -> dict[str, str]:
-    return {BORROWED: borrowed.digest} if borrowed else {}
-
-
 def _skipped(plan: Plan) -> dict[str, ComponentOutcome]:
     return {name: ComponentOutcome("skipped", reason) for name, reason in plan.skipped.items()}
 
@@ -60,13 +54,13 @@ def plan(settings: Settings, names: Sequence[str], dependents: bool, listener: L
     planned = plan_for(project, names, dependents, listener)
     outcome = Outcome(settings.dist)
     with opened(project, listener) as session:
-        forecasts = forecast(session, planned.steps, known_outputs(borrow(session, planned)))
-        pending = pending_steps(planned.steps, forecasts)
+        agenda = forecast(session, planned.steps, known_outputs(borrow(session, planned)))
+        pending = agenda.pending
         for name, step in planned.steps.items():
-            expected = forecasts[name]
+            expected = agenda.forecasts[name]
             if name in pending:
                 reason = reason_to_build(session, step, expected.document, expected.awaited)
-                seconds = session.builder.history.seconds(step, session.run.jobs)
+                seconds = session.builder.history.seconds(step)
                 outcome.components[name] = ComponentOutcome("pending", reason, step.targets, expected.key, seconds)
             else:
                 reason = "in the remote cache" if expected.shared else "up to date"
@@ -92,59 +86,58 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
     planned = plan_for(project, names, dependents, listener)
     check_ownership(settings)
     with opened(project, listener, holding=True) as session:
-        if settings.install_tools:  # before any key is made, since the host's tools enter it
-            install_tools(session.builder, list(planned.steps.values()))
+        # Before any key is made, since the host's tools enter it.
+        if settings.install_tools and not settings.offline:
+            install_tools(session.run, session.builder.isolation, planned.steps.values())
         borrowed = borrow(session, planned)
-        forecasts = forecast(session, planned.steps, known_outputs(borrowed))
-        pending = pending_steps(planned.steps, forecasts)
-        preflight(session.builder, list(pending.values()))
-        unchanged.forget(settings)
-        config.remember(project.chosen)
-
-        expected = {name: session.builder.history.seconds(step, session.run.jobs) for name, step in pending.items()}
-        listener(Planned(expected, estimate(session, pending)))
-        with session.builder.monitor.watching(session.builder.pool), contextlib.closing(Pusher(session)) as pusher:
-            known = known_outputs(borrowed)
-            progress = execute(session, planned.steps, forecasts, known, wanted=planned.members, pusher=pusher)
-            components = {name: progress.outcomes[name] for name in planned.steps} | _skipped(planned)
-            outcome = Outcome(settings.dist, components, progress.errors)
-            record = TreeRecord.load(settings)
-            if outcome.ok or settings.keep_going:
-                try:
-                    update_tree(session, planned, progress, borrowed, record, outcome)
-                except DamagedCache:
-                    raise
-                except (RockbuildError, OSError) as error:
-                    outcome.errors.append(from_os_error(error) if isinstance(error, OSError) else error)
-            # Smoke programs run in the tree, so those of what is only built with never do.
-            keys = {each["key"] for each in record.components.values() if record.verified}
-            passed = [name for name, result in progress.results.items() if result.key in keys]
-            outcome.errors += pusher.finish({*passed, *(planned.steps.keys() - planned.members)})
+        agenda = forecast(session, planned.steps, known_outputs(borrowed))
+        preflight(session.builder, agenda.pending.values())
+        stamp.forget(settings)
+        remember(project.chosen)
+        listener(announcement(session, agenda.pending))
+        tally, outcome, record = _produce(session, planned, agenda, borrowed)
         outcome.seconds = round((time.time_ns() - started_ns) / 1e9, 2)
-        if progress.usages:
-            runs.save_run(session, planned, progress, outcome, started_ns / 1e9)
-        closing = _what_full_adds(planned) if outcome.ok else []
+        if tally.usages:
+            runs.save_run(session, planned, tally, outcome, started_ns / 1e9)
+        closing, results = _what_full_adds(planned) if outcome.ok else [], tally.results.values()
         for notice in closing:
             listener(notice)
-        if (
-            outcome.ok
-            and record.verified
-            and watched.can_be_watched(session, progress.results.values())
-            and not settings.push
-        ):
+        if outcome.ok and record.verified and not settings.push and stamp_lists.can_be_watched(session, results):
             involved = project.graph.to_build({*planned.steps, *record.components} & project.release.components.keys())
-            unchanged.leave_stamp(
+            stamp.leave_stamp(
                 project.chosen,
                 names,
                 dependents,
                 outcome,
                 [*planned.notices, *closing],
-                inputs=watched.inputs_of(session, involved, progress.results.values()),
-                outputs=watched.outputs_of(session, progress.results.values()),
+                inputs=stamp_lists.inputs_of(session, involved, results),
+                outputs=stamp_lists.outputs_of(session, results),
                 started_ns=started_ns,
-                host=session.builder.host_fingerprint if settings.host else None,
+                host=session.builder.isolation.system_digest(()) if settings.host else None,
             )
     return outcome
+
+
+def _produce(
+    session: Session, plan: Plan, agenda: Agenda, borrowed: Borrowed | None
+) -> tuple[Tally, Outcome, TreeRecord]:
+    """Run the steps, bring the tree in line, and push."""
+    with contextlib.closing(Pusher(session)) as pusher:
+        tally = execute(session, agenda, wanted=plan.members, pusher=pusher)
+        components = {name: tally.outcomes[name] for name in plan.steps} | _skipped(plan)
+        outcome, record = Outcome(session.folders.dist, components, tally.errors), TreeRecord.load(session.settings)
+        if outcome.ok or session.settings.keep_going:
+            try:
+                update_tree(session, plan, tally, borrowed, record, outcome)
+            except DamagedCache:
+                raise
+            except (RockbuildError, OSError) as error:
+                outcome.errors.append(from_os_error(error) if isinstance(error, OSError) else error)
+        # Smoke programs run in the tree, so those of what is only built with never do.
+        keys = {each["key"] for each in record.components.values() if record.verified}
+        passed = [name for name, result in tally.results.items() if result.key in keys]
+        outcome.errors += pusher.finish({*passed, *(plan.steps.keys() - plan.members)})
+    return tally, outcome, record
 
 
 def _what_full_adds(plan: Plan) -> list[Notice]:

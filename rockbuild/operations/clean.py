@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError, UsageError
-from rockbuild.builder.work.workspace import Workspace
+from rockbuild.builder.workspace import Workspace
 from rockbuild.config import resolve as config
 from rockbuild.dist.assemble import TreeRecord, check_ownership, users_files
 from rockbuild.engine import stamp as unchanged
@@ -61,7 +61,9 @@ def clean_components(settings: Settings, names: Sequence[str], listener: Listene
         raise UsageError("usage", message, hint=f"`rockbuild build {borrowed[0]}` builds it; --no-against ends that")
     with holding_build_folder(settings, listener):
         unchanged.forget(settings)
-        results = [store.result_path(latest.key) for name in names if (latest := last_results(settings, name)[0])]
+        results = [
+            store.result_path(latest.key) for name in names if (latest := last_results(settings.folders, name)[0])
+        ]
         folders = [folder for name in names for folder in settings.folders.work_of(name)]
         removed = [path for path in (*folders, *results) if path.exists()]
         _remove_work(settings, folders, listener)

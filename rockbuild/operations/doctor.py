@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from rockbuild.basics.errors import RockbuildError
 from rockbuild.basics.units import format_size
 from rockbuild.builder import preflight
-from rockbuild.builder.isolation.host_tools import check_tools
 from rockbuild.engine.session import Session, opened
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.settings import Settings
@@ -37,12 +36,14 @@ def examine_machine(settings: Settings, names: Sequence[str], listener: Listener
 
     with opened(project, listener) as session:
         system = f"{platform.machine()} {platform.system()}, {' '.join(platform.libc_ver())}"
-        mode = "sandbox, with pinned compilers" if session.builder.sandboxed else "the host's compilers, no sandbox"
+        mode = (
+            "sandbox, with pinned compilers" if session.builder.isolation.sealed else "the host's compilers, no sandbox"
+        )
         return [
             finding("python", platform.python_version()),
-            finding("system", system, lambda: preflight.check_platform(session.builder, steps)),
-            finding("mode", mode, lambda: preflight.check_paths(session.builder)),
-            finding("tools", "all present", lambda: check_tools(session.builder, steps)),
+            finding("system", system, lambda: preflight.check_platform(session.builder.isolation, steps)),
+            finding("mode", mode),
+            finding("tools", "all present", lambda: preflight.check_tools(session.builder.isolation, steps)),
             finding(
                 "jobs", f"{session.run.jobs} at once, within {format_size(session.builder.monitor.budget())} of memory"
             ),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rockbuild.basics.digests import digest_bytes, digest_file
 from rockbuild.basics.errors import RockbuildError, UsageError
-from rockbuild.builder.finish.system_libraries import HOST_LIBRARY_PREFIX
+from rockbuild.builder.isolation.host import HOST_LIBRARY_PREFIX
 from rockbuild.config.locks import lock_text, saved_lock_path
 from rockbuild.dist.assemble import TreeRecord
 from rockbuild.dist.ownership import entry_at, is_theirs, tree_written_to
@@ -99,7 +99,9 @@ def shippable(session: Session, choices: Choices) -> Product:
         raise RockbuildError("developed", "the tree does not come from its pins alone", hint=hint, details=faults)
 
     results = {
-        name: last_results(settings, name)[0] for name, each in stack["components"].items() if not each["borrowed"]
+        name: last_results(settings.folders, name)[0]
+        for name, each in stack["components"].items()
+        if not each["borrowed"]
     }
     if doubted := [name for name, result in results.items() if result and not session.store.believes(result.believed)]:
         message = f"no key of --trust vouches for {', '.join(doubted)}"

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError
 from rockbuild.builder.preflight import preflight
-from rockbuild.engine.against import borrow
+from rockbuild.engine.against import borrow, known_outputs
 from rockbuild.engine.execute import execute
-from rockbuild.engine.forecast import forecast, pending_steps
+from rockbuild.engine.forecast import announcement, forecast
 from rockbuild.engine.scheduler import Tally
 from rockbuild.engine.session import Session, opened
-from rockbuild.model.events import Listener, Notice, Planned
+from rockbuild.model.events import Listener, Notice
 from rockbuild.model.settings import Settings
-from rockbuild.operations.build import known_outputs, plan_for
+from rockbuild.operations.build import plan_for
 from rockbuild.planner.plan import load_project
 from rockbuild.store.files import claim_folder, empty_folder
 from rockbuild.store.store import Result, Store
@@ -129,15 +129,10 @@ def _build(settings: Settings, names: Sequence[str], under_test: Collection[str]
     plan = plan_for(project, names, False, lambda event: None)
     store = _Forgetful(settings.cache_dir, under_test)
     with opened(project, listener, holding=True, store=store) as session:
-        known = known_outputs(borrow(session, plan))
-        forecasts = forecast(session, plan.steps, known)
-        pending = list(pending_steps(plan.steps, forecasts).values())
-        preflight(session.builder, pending)
-        listener(
-            Planned({step.name: session.builder.history.seconds(step, session.run.jobs) for step in pending}, None)
-        )
-        with session.builder.monitor.watching(session.builder.pool):
-            return execute(session, plan.steps, forecasts, known, wanted=())
+        agenda = forecast(session, plan.steps, known_outputs(borrow(session, plan)))
+        preflight(session.builder, agenda.pending.values())
+        listener(announcement(session, agenda.pending))
+        return execute(session, agenda, wanted=())
 
 
 def _note_differences(

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError
+from rockbuild.builder.job import started
 from rockbuild.builder.pool.history import Usage
-from rockbuild.builder.runner import lease_for, open_log
-from rockbuild.builder.systems.cmake import Compilation
+from rockbuild.builder.site import Site
+from rockbuild.builder.systems import SYSTEMS
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.settings import Settings
 from rockbuild.operations.visit import compiled_step, with_dependencies
@@ -32,21 +33,18 @@ def entering(settings: Settings, spelling: str, command: Sequence[str], listener
     project = load_project(settings)
     step = compiled_step(project, spelling)
     with with_dependencies(project, step, listener) as (session, inputs):
-        with open_log(settings.folders.log(f"{step.name}.shell")) as log:
-            compilation = Compilation(session.builder, inputs, usage := Usage(), log, inspect=True, gpu=settings.gpu)
-            lease, links = lease_for(session.builder, step, 0.0)
-            if not usage.resumed:
+        with started(session.builder, inputs, Usage(), log=".shell") as job:
+            site = Site(job, session.folders.work_of(step.name)[0], gpu=settings.gpu, cached=False)
+            site.open_as_left()
+            with contextlib.closing(site):
                 try:
-                    with session.builder.pool.holding(lease):
-                        compilation.configure(lease, links)
+                    SYSTEMS[step.build.system].configure(site)
                 except RockbuildError as error:
-                    listener(Notice(f"{error}; see {settings.folders.log(f'{step.name}.shell')}", warning=True))
-        compilation.export_compile_commands()
-        compilation.leave()
-        room = compilation.room
+                    listener(Notice(f"{error}; see {job.log.name}", warning=True))
+        room = site.room
         environment = room.environment | {variable: room.path(name) for variable, name in _PLACES.items()}
         yield Entrance(
             room.command(command or ["bash", "--norc"], folder="build", interactive=True),
-            compilation.workspace.build,
+            site.workspace.build,
             environment | {"PS1": rf"({step.name}) \w\$ "},
         )

@@ -30,7 +30,7 @@ def record_proofs(session: Session, stack: dict[str, Any], names: Collection[str
     record: Any = tomlkit.parse(read_toml(path).text if path.exists() else _HEAD)
     in_tree = stack["components"]
     steps = make_plan(session.project, list(names or in_tree)).steps
-    forecasts = forecast(session, steps, {})
+    forecasts = forecast(session, steps, {}).forecasts
     for name, step in steps.items():
         key = forecasts[name].key
         checks = step.recipe.check.model_dump(by_alias=True, mode="json")
@@ -57,7 +57,7 @@ def record_proofs(session: Session, stack: dict[str, Any], names: Collection[str
 
 def _proof(session: Session, step: Step) -> dict[str, Any]:
     proof: dict[str, Any] = {"pin": pin_digest(step, session.project.lock), "day": datetime.now(UTC).date()}
-    if step.compiles and not session.builder.sandboxed:
+    if step.compiles and not session.builder.isolation.sealed:
         proof["host"] = True
     if step.compiles and (measured := session.builder.history.measured(step)):
         proof["cpu-seconds"] = round(measured.cpu_seconds)

@@ -4,15 +4,14 @@ import contextlib
 from collections.abc import Iterator
 
 from rockbuild.basics.errors import UsageError
+from rockbuild.builder.job import Inputs
 from rockbuild.builder.preflight import preflight
-from rockbuild.builder.systems.cmake import Inputs
-from rockbuild.engine.against import borrow
+from rockbuild.engine.against import borrow, known_outputs
 from rockbuild.engine.execute import execute
-from rockbuild.engine.forecast import document_for, forecast, pending_steps
+from rockbuild.engine.forecast import document_for, forecast
 from rockbuild.engine.inputs import combined, patched_source
 from rockbuild.engine.session import Session, opened
 from rockbuild.model.events import Listener
-from rockbuild.operations.build import known_outputs
 from rockbuild.planner.plan import Project, make_plan
 from rockbuild.planner.steps import Step
 
@@ -32,14 +31,13 @@ def with_dependencies(project: Project, step: Step, listener: Listener) -> Itera
     plan = make_plan(project, [step.name, *step.needs])
     steps = {name: each for name, each in plan.steps.items() if name != step.name}
     with opened(project, listener, holding=True) as session:
-        outputs = known_outputs(borrow(session, plan))
-        forecasts = forecast(session, steps, outputs)
-        preflight(session.builder, [step, *pending_steps(steps, forecasts).values()])
+        agenda = forecast(session, steps, known_outputs(borrow(session, plan)))
+        preflight(session.builder, [step, *agenda.pending.values()])
+        tally = execute(session, agenda, wanted=step.mounts)
+        if tally.errors:
+            raise tally.errors[0]
+        source, tree = patched_source(session, step)
+        outputs = {**agenda.known, **{name: result.tree for name, result in tally.results.items()}}
+        document = document_for(session, step, source, outputs)
         with session.builder.monitor.watching(session.builder.pool):
-            progress = execute(session, steps, forecasts, outputs, wanted=step.mounts)
-            if progress.errors:
-                raise progress.errors[0]
-            outputs |= {name: result.tree for name, result in progress.results.items()}
-            source, tree = patched_source(session, step)
-            document = document_for(session, step, source, outputs)
             yield session, Inputs(step, document, tree, combined(session.store, document["dependencies"])[0])

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from rockbuild.dist.assemble import TreeRecord
-from rockbuild.engine.against import borrow
+from rockbuild.engine.against import borrow, known_outputs
 from rockbuild.engine.forecast import BORROWED, Forecast, changes_since, forecast, last_results
 from rockbuild.engine.session import Session, opened
 from rockbuild.model.events import Listener
 from rockbuild.model.settings import Settings
-from rockbuild.operations.build import known_outputs
 from rockbuild.planner.changes import Change, changes
 from rockbuild.planner.keys import Document
 from rockbuild.planner.plan import load_project, make_plan
@@ -48,7 +47,7 @@ def explain(settings: Settings, spelling: str, listener: Listener) -> Explanatio
     if name in plan.skipped:
         return Explanation(name, "skipped", [Cause(Change("reason", plan.skipped[name], None, None))])
     with opened(project, listener) as session:
-        forecasts = forecast(session, plan.steps, known_outputs(borrow(session, plan)))
+        forecasts = forecast(session, plan.steps, known_outputs(borrow(session, plan))).forecasts
         return _Explainer(session, plan.steps, forecasts).explain(name)
 
 
@@ -61,7 +60,7 @@ class _Explainer:
 
     def explain(self, name: str) -> Explanation:
         expected, step = self._forecasts[name], self._steps[name]
-        latest, previous = last_results(self._session.settings, name)
+        latest, previous = last_results(self._session.folders, name)
         cached = expected.result or expected.shared
         if latest is None:
             return Explanation(name, "current" if cached else "new", [])
@@ -103,7 +102,7 @@ class _Explainer:
         return causes
 
     def _producer(self, name: str, tree: str) -> Result | None:
-        used = [result for result in last_results(self._session.settings, name) if result and result.tree == tree]
+        used = [result for result in last_results(self._session.folders, name) if result and result.tree == tree]
         return used[0] if used else self._session.store.producer(name, tree)
 
     def _files(self, name: str, change: Change, document: Document) -> list[Cause]:

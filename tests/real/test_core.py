@@ -27,7 +27,7 @@ def test_neither_a_second_run_nor_a_new_target_builds_anything(core):
 
 
 def test_cmake_reads_every_option_of_the_recipes(core):
-    history = History(Store(core.cache))
+    history = History(Store(core.cache), 1)
     components = core.run("plan").json["components"]
     assert "hip" in components
     assert {name: unused for name, each in components.items() if (unused := history.unused_options(each["key"]))} == {}

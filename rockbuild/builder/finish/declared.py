@@ -31,11 +31,7 @@ def unmet_declarations(
     for pattern in dict.fromkeys(files + code):
         if not matching(tree, pattern) and pattern not in tree:
             yield f"{pattern} is declared in [check], but was not installed"
-    for path in dict.fromkeys(path for pattern in code for path in matching(tree, pattern) if tree[path].is_file):
-        try:
-            yield from _compare(f"{path} has device code", device_targets(place(path)), set(targets))
-        except DamagedBundle as error:
-            yield f"{path} has a damaged offload bundle: {error}"
+    yield from _wrong_device_code(tree, place, code, targets)
     declared = {path for pattern in files for path in matching(tree, pattern)}
     for pattern in kernels:
         found = processors_in(tree, pattern)
@@ -44,6 +40,16 @@ def unmet_declarations(
     for path in sorted(declared):
         if tree[path].is_file and is_lfs_pointer(tree[path], place(path)):
             yield f"{path} is a Git LFS pointer, and not the file that it stands for"
+
+
+def _wrong_device_code(
+    tree: Tree, place: Callable[[str], Path], patterns: list[str], targets: Sequence[str]
+) -> Iterator[str]:
+    for path in dict.fromkeys(path for pattern in patterns for path in matching(tree, pattern) if tree[path].is_file):
+        try:
+            yield from _compare(f"{path} has device code", device_targets(place(path)), set(targets))
+        except DamagedBundle as error:
+            yield f"{path} has a damaged offload bundle: {error}"
 
 
 def _compare(subject: str, found: set[str], expected: set[str]) -> Iterator[str]:

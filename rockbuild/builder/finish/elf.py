@@ -62,31 +62,33 @@ def _read(stream: IO[bytes]) -> Elf:
     file = ELFFile(stream)
     headers = [file._get_segment_header(index) for index in range(file.num_segments())]
     _check_segments(headers, os.fstat(stream.fileno()).st_size)
-    tags: dict[str, list[str]] = {}
-    versions: list[str] = []
-    for section in file.iter_sections():
-        if isinstance(section, DynamicSection):
-            for tag in section.iter_tags():
-                name = str(tag.entry.d_tag).removeprefix("DT_").lower()
-                if name in ("needed", "soname", "runpath", "rpath"):
-                    tags.setdefault(name, []).append(getattr(tag, name))
-        elif isinstance(section, GNUVerNeedSection):
-            versions += [each.name for _, auxiliaries in section.iter_versions() for each in auxiliaries]
-    run_path = ":".join(tags.get("runpath") or tags.get("rpath", []))
+    tags = _dynamic_tags(file)
+    needs = (section for section in file.iter_sections() if isinstance(section, GNUVerNeedSection))
+    versions = [each.name for section in needs for _, auxiliaries in section.iter_versions() for each in auxiliaries]
     glibc, glibcxx = (
         newest(match[1] for name in versions if (match := re.fullmatch(rf"{library}_([\d.]+)", name)))
         for library in ("GLIBC", "GLIBCXX")
     )
-    soname = next(iter(tags.get("soname", [])), None)
+    run_path = ":".join(tags["runpath"] or tags["rpath"]).split(":")
+    soname, stack = next(iter(tags["soname"]), None), _has_executable_stack(file, headers, tags)
+    return Elf(tuple(tags["needed"]), soname, tuple(run_path if run_path != [""] else ()), glibc, glibcxx, stack)
+
+
+def _dynamic_tags(file: ELFFile) -> dict[str, list[str]]:
+    tags = [
+        tag for section in file.iter_sections() if isinstance(section, DynamicSection) for tag in section.iter_tags()
+    ]
+    names = ("needed", "soname", "runpath", "rpath")
+    return {name: [getattr(tag, name) for tag in tags if tag.entry.d_tag == f"DT_{name.upper()}"] for name in names}
+
+
+def _has_executable_stack(file: ELFFile, headers: list[Any], tags: dict[str, list[str]]) -> bool:
     flags = {header["p_type"]: header["p_flags"] for header in headers}
-    is_library = (
-        file["e_type"] == "ET_DYN" and "PT_INTERP" not in flags and (soname or "needed" in tags or not file["e_entry"])
-    )
-    # Without the header, the loader assumes the worst.
-    stack = bool(is_library and flags.get("PT_GNU_STACK", P_FLAGS.PF_X) & P_FLAGS.PF_X)
-    return Elf(
-        tuple(tags.get("needed", ())), soname, tuple(run_path.split(":") if run_path else ()), glibc, glibcxx, stack
-    )
+    is_shared = file["e_type"] == "ET_DYN" and "PT_INTERP" not in flags
+    is_library = is_shared and (tags["soname"] or tags["needed"] or not file["e_entry"])
+    return bool(
+        is_library and flags.get("PT_GNU_STACK", P_FLAGS.PF_X) & P_FLAGS.PF_X
+    )  # without it, the loader assumes so
 
 
 def _check_segments(headers: list[Any], size: int) -> None:

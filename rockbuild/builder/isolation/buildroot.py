@@ -2,17 +2,16 @@
 
 import os
 import shutil
-from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from rockbuild.basics.digests import digest_json
-from rockbuild.basics.processes import Supervisor
 from rockbuild.model.buildroot_lock import Lock, bundled_lock
 from rockbuild.model.toolchains import build_root_spec
 from rockbuild.sources.fetcher import Fetcher
 from rockbuild.store.files import remove_tree, swap_into_place
 from rockbuild.store.folders import check_out, matches
-from rockbuild.store.store import Store
+from rockbuild.store.run import Run
 from rockbuild.store.tree import FOLDER, Entry, Tree, normalised, resolve, with_relative_links, without
 
 LIBRARY_FOLDER = "usr/lib/x86_64-linux-gnu"
@@ -28,13 +27,17 @@ def in_usr(tree: Tree) -> Tree:
     return with_relative_links(moved | {name: Entry("link", f"usr/{name}") for name in _MERGED_INTO_USR})
 
 
+class Library(NamedTuple):
+    prefix: str  # of its name in our tree, which no library of the user's system has
+    entry: Entry
+    licences: Tree  # by their paths below share/
+
+
 class BuildRoots:
-    def __init__(self, store: Store, lock: Lock, fetcher: Fetcher, supervisor: Supervisor) -> None:
-        self._store = store
-        self._lock = lock
-        self._fetcher = fetcher
-        self._supervisor = supervisor
+    def __init__(self, run: Run, lock: Lock, fetcher: Fetcher) -> None:
+        self._run, self.store, self._lock, self._fetcher = run, run.store, lock, fetcher
         self._digests: dict[tuple[str, ...], str] = {}
+        self._unpacked: dict[tuple[str, ...], dict[str, Tree]] = {}
         self._ready: set[str] = set()
 
     def digest(self, names: tuple[str, ...]) -> str:
@@ -44,17 +47,20 @@ class BuildRoots:
             self._digests[names] = digest_json([checksums, build_root_spec().links])
         return self._digests[names]
 
-    def packages(self, names: Iterable[str]) -> dict[str, Tree]:
-        return {name: in_usr(tree) for name, tree in self._fetcher.packages(self._lock.closure(names)).items()}
+    def packages(self, names: tuple[str, ...]) -> dict[str, Tree]:
+        if names not in self._unpacked:
+            trees = self._fetcher.packages(self._lock.closure(names))
+            self._unpacked[names] = {name: in_usr(tree) for name, tree in trees.items()}
+        return self._unpacked[names]
 
     def folder(self, names: tuple[str, ...]) -> Path:
         """The packages and all that they need, as hard links into the store. Mount it read-only."""
         digest = self.digest(names)
-        folder = self._store.root / "roots" / digest[:32]
+        folder = self.store.root / "roots" / digest[:32]
         if digest not in self._ready:
-            recorded = self._store.recall("roots", digest).get("tree")
-            tree = self._store.listing(recorded) if recorded else None
-            if tree is None or not matches(self._store, tree, folder):
+            recorded = self.store.recall("roots", digest).get("tree")
+            tree = self.store.listing(recorded) if recorded else None
+            if tree is None or not matches(self.store, tree, folder):
                 self._create(self._tree(names), digest, folder)
             self._ready.add(digest)
         return folder
@@ -70,27 +76,31 @@ class BuildRoots:
         """The host's, or ours. It makes the sandbox, so it is never one that somebody's lock pins."""
         if found := shutil.which("bwrap"):
             return [found]
-        ours = (
-            self
-            if self._lock is bundled_lock()
-            else BuildRoots(self._store, bundled_lock(), self._fetcher, self._supervisor)
-        )
+        ours = self if self._lock is bundled_lock() else BuildRoots(self._run, bundled_lock(), self._fetcher)
         return ours.command("bubblewrap", "bwrap")
 
+    def library(self, names: tuple[str, ...], name: str) -> Library | None:
+        for package, files in self.packages(names).items():
+            if (found := resolve(files, f"{LIBRARY_FOLDER}/{name}")) in files:
+                licence = files.get(f"usr/share/doc/{package}/copyright")
+                texts = {f"doc/{package}/copyright": licence} if licence and licence.is_file else {}
+                return Library("librocm_sysdeps_", files[found], texts)
+        return None
+
     def _create(self, tree: Tree, digest: str, folder: Path) -> None:
-        with self._store.locked(f"root-{digest}", self._supervisor.check), self._store.scratch() as scratch:
-            if not matches(self._store, tree, folder):
-                check_out(self._store, tree, scratch / "root", link=True)
+        with self.store.locked(f"root-{digest}", self._run.supervisor.check), self.store.scratch() as scratch:
+            if not matches(self.store, tree, folder):
+                check_out(self.store, tree, scratch / "root", link=True)
                 os.makedirs(folder.parent, exist_ok=True)
                 swap_into_place(scratch / "root", folder)
                 remove_tree(scratch / "root")
-            self._store.remember("roots", digest, {"tree": self._store.add_tree(tree)})
+            self.store.remember("roots", digest, {"tree": self.store.add_tree(tree)})
 
     def _tree(self, names: tuple[str, ...]) -> Tree:
         tree: Tree = dict.fromkeys(_MOUNT_POINTS, FOLDER)
         for package in self.packages(names).values():
             tree |= package
-        tree |= {path: self._store.add_bytes(text) for path, text in _ACCOUNTS.items()}
+        tree |= {path: self.store.add_bytes(text) for path, text in _ACCOUNTS.items()}
         # No maintainer script runs, so the links that they would make are made here.
         for path, target in build_root_spec().links.items():
             if resolve(tree, f"{os.path.dirname(path)}/{target}") in tree:

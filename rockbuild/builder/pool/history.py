@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 
 from rockbuild.basics.units import MIB, parse_size
 from rockbuild.planner.steps import Step
+from rockbuild.store.records import as_record
 from rockbuild.store.store import Store
 
 _MARGIN = 1.1
@@ -47,8 +48,8 @@ class Experience:
 
 
 class History:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, jobs: int) -> None:
+        self._store, self._jobs = store, jobs
 
     def _subject(self, step: Step) -> object:
         # A changed declaration is the user's word against the measurement, so it starts the learning anew.
@@ -57,10 +58,7 @@ class History:
         return [step.name, step.prebuilt, build.type, step.debug_info, build.asan, declared]
 
     def _recall(self, step: Step) -> Experience | None:
-        try:
-            return Experience(**self._store.recall("history", self._subject(step)))
-        except TypeError:
-            return None
+        return as_record(Experience, self._store.recall("history", self._subject(step)))
 
     def learn(self, step: Step, usage: Usage) -> None:
         earlier = self._recall(step)
@@ -103,9 +101,9 @@ class History:
         # Each target is one more compile of every file, beside the one for the host.
         return known.cpu_seconds * (1 + len(step.targets)) / (1 + known.targets) if known else None
 
-    def seconds(self, step: Step, jobs: int) -> float | None:
-        """The time of a cold build that has `jobs` slots to itself."""
+    def seconds(self, step: Step, jobs: int | None = None) -> float | None:
+        """The time of a cold build that has all the slots, or `jobs` of them, to itself."""
         known, cpu = self._recall(step), self.cpu_seconds(step)
         if known is None or cpu is None:
             return None
-        return known.serial_seconds + max(0.0, cpu - known.serial_seconds) / jobs
+        return known.serial_seconds + max(0.0, cpu - known.serial_seconds) / (jobs or self._jobs)

@@ -26,6 +26,7 @@ class Lease:
     job_memory: int
     width: int  # the most jobs that it may run
     fixed: bool = False  # it ignores tokens, so its whole width is reserved from the start
+    links: int = 1  # how many may run at once
     link_reserve: int = 0  # what its links need beyond as many compiles
     parallel: bool = False  # whether it is in a phase that can use tokens
     resident: int = 0  # measured
@@ -129,46 +130,41 @@ class JobPool:
 
     def _balance(self) -> list[Lease]:
         """Admit and deal out what is free. Returns the leases that should give up their next token."""
-        budget = self.budget()
         running = [lease for lease in self._leases if lease.admitted.is_set()]
         share = {lease: lease.slots - lease.unused() for lease in running}
-
-        def fits(lease: Lease, slots: int, shares: dict[Lease, int]) -> bool:
-            after = shares | {lease: slots}
-            return sum(after.values()) <= self.slots and sum(each.memory(n) for each, n in after.items()) <= budget
-
-        starved: Lease | None = None
-        for lease in self._leases:
-            if lease not in share:
-                # A lone step always runs, even if it is expected not to fit: the alternative is never to finish.
-                if share and not fits(lease, lease.slots, share):
-                    starved = lease
-                    break
-                share[lease] = lease.slots
-
-        # Tokens that were left lying go to the others first.
-        takers = sorted((lease for lease in running if lease.parallel and not lease.fixed), key=_patience)
-        while takers:
-            for lease in list(takers):
-                if share[lease] < lease.width and fits(lease, share[lease] + 1, share):
-                    share[lease] += 1
-                else:
-                    takers.remove(lease)
-
+        starved = self._admit(share)
+        self._deal(share, [lease for lease in running if lease.parallel and not lease.fixed])
         for lease in running:
             lease.take_back(lease.slots - share[lease])
         # A client may have taken a token since it was counted, so hand out only what is free for certain.
         held = {lease: lease.slots for lease in running}
         for lease, slots in share.items():
-            if (slots > held.get(lease, 0) and fits(lease, slots, held)) or not held:
+            if (slots > held.get(lease, 0) and self._fits(held | {lease: slots})) or not held:
                 self._grant(lease, slots)
                 held[lease] = slots
+        return _squeezed(running, starved, over_budget=_memory(held) > self.budget())
 
-        if sum(lease.memory(slots) for lease, slots in held.items()) > budget:
-            return [lease for lease in running if lease.tokens]
-        hungry = [lease for lease in running if lease.parallel and lease.slots < lease.width and not lease.unused()]
-        most_urgent = max((lease.priority for lease in [*hungry, *filter(None, [starved])]), default=0.0)
-        return [lease for lease in running if lease.tokens and lease.priority < most_urgent]
+    def _fits(self, share: dict[Lease, int]) -> bool:
+        return sum(share.values()) <= self.slots and _memory(share) <= self.budget()
+
+    def _admit(self, share: dict[Lease, int]) -> list[Lease]:
+        """Adds the waiting leases that fit, and returns the first that does not."""
+        for lease in self._leases:
+            if lease not in share:
+                # A lone step always runs, even if it is expected not to fit: the alternative is never to finish.
+                if share and not self._fits(share | {lease: lease.slots}):
+                    return [lease]
+                share[lease] = lease.slots
+        return []
+
+    def _deal(self, share: dict[Lease, int], takers: list[Lease]) -> None:
+        """One slot each, in turns. Tokens that were left lying go to the others first."""
+        takers.sort(key=lambda lease: (lease.passed_over // 10, -lease.priority))
+        while takers:
+            lease = takers.pop(0)
+            if share[lease] < lease.width and self._fits(share | {lease: share[lease] + 1}):
+                share[lease] += 1
+                takers.append(lease)
 
     def _grant(self, lease: Lease, slots: int) -> None:
         if not lease.admitted.is_set():
@@ -179,5 +175,11 @@ class JobPool:
             lease.tokens += os.write(lease.pipe[1], b"+" * (slots - lease.slots))
 
 
-def _patience(lease: Lease) -> tuple[int, float]:
-    return lease.passed_over // 10, -lease.priority
+def _memory(share: dict[Lease, int]) -> int:
+    return sum(lease.memory(slots) for lease, slots in share.items())
+
+
+def _squeezed(running: list[Lease], starved: list[Lease], *, over_budget: bool) -> list[Lease]:
+    hungry = [lease for lease in running if lease.parallel and lease.slots < lease.width and not lease.unused()]
+    most_urgent = max((lease.priority for lease in hungry + starved), default=0.0)
+    return [lease for lease in running if lease.tokens and (over_budget or lease.priority < most_urgent)]

@@ -16,7 +16,7 @@ from rockbuild.builder.pool.machine import Machine
 
 _INTERVAL_SECONDS = 0.5
 _HEADROOM = 0.9  # of what is available; the rest is for the system and for misjudged jobs
-_LINKER = re.compile(r"(.*-)?(ld(\.\w+)?|lld|mold|lto1.*)")
+LINKER = re.compile(r"(.*-)?(ld(\.\w+)?|lld|mold|lto1.*|ar|ranlib|collect2|lto-wrapper)")
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Monitor:
                 memory = process.memory_info()
                 private[owners[session]] += memory.rss - memory.shared  # mapped files are there only once
                 peaks = self.peaks.setdefault(owners[session], Peaks())
-                if _LINKER.fullmatch(process.name()):
+                if LINKER.fullmatch(process.name()):
                     peaks.link = max(peaks.link, memory.rss)
                 else:
                     peaks.job = max(peaks.job, memory.rss)

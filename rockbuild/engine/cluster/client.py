@@ -16,9 +16,8 @@ from rockbuild.basics.digests import digest_json
 from rockbuild.basics.errors import RockbuildError, UsageError
 from rockbuild.basics.units import format_size
 from rockbuild.basics.zstd import zstd
+from rockbuild.builder.job import Inputs, open_log
 from rockbuild.builder.pool.history import Usage
-from rockbuild.builder.runner import open_log
-from rockbuild.builder.systems.cmake import Inputs
 from rockbuild.config.locks import lock_document, without_secrets
 from rockbuild.engine.cluster.connections import secured
 from rockbuild.engine.cluster.worker import INPUTS_LOST, Order, perform
@@ -41,7 +40,7 @@ class Cluster:
             raise UsageError("usage", message, hint="give a folder that all machines mount, or an s3:// bucket")
         self._session, self._shared = session, session.remote
         self._address, security = secured(settings, settings.cluster or "")
-        self._lock = without_secrets(lock_document(session.project, (), host=not session.builder.sandboxed))
+        self._lock = without_secrets(lock_document(session.project, (), host=not session.builder.isolation.sealed))
         self._topic = f"rockbuild-{uuid.uuid4().hex}"
         self._logs: dict[str, IO[bytes]] = {}
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # what matters is raised, and reported by us
@@ -82,7 +81,7 @@ class Cluster:
         running = self._client.status == "running"
         return [each["resources"].get("memory", 0) for each in workers.values() if running]
 
-    def require_worker_for(self, step: Step, patience: float = 0.0) -> None:
+    def admit(self, step: Step, patience: float = 0.0) -> None:
         """Dask would let a task that fits no worker wait for ever."""
         needed, deadline = self._memory_for(step), time.monotonic() + patience
         while max(sizes := self._sizes(), default=0) < needed:
@@ -95,18 +94,15 @@ class Cluster:
                 )
             time.sleep(_POLL_SECONDS)
 
-    def run_step(self, inputs: Inputs, usage: Usage, priority: float) -> tuple[Result, dict[str, str]]:
-        """The result, now in the local store, and the tree of device code for each target."""
+    def run(self, inputs: Inputs, usage: Usage, priority: float) -> tuple[Result, dict[str, str]]:
         try:
-            return self._run_step(inputs, usage, priority, resend=False)
+            return self._run(inputs, usage, priority, resend=False)
         except RockbuildError as error:
             if error.reason != INPUTS_LOST:
                 raise
-        return self._run_step(inputs, usage, priority, resend=True)  # the remote cache's copy may be damaged
+        return self._run(inputs, usage, priority, resend=True)  # the remote cache's copy may be damaged
 
-    def _run_step(
-        self, inputs: Inputs, usage: Usage, priority: float, *, resend: bool
-    ) -> tuple[Result, dict[str, str]]:
+    def _run(self, inputs: Inputs, usage: Usage, priority: float, *, resend: bool) -> tuple[Result, dict[str, str]]:
         session, step = self._session, inputs.step
         session.listener(Phase(step.name, "upload"))
         source = session.store.add_tree(inputs.source)
@@ -177,7 +173,7 @@ class Cluster:
                 session.run.supervisor.cancelled.wait(_POLL_SECONDS)
                 session.run.supervisor.check()
                 if time.monotonic() - census > _CENSUS_SECONDS:
-                    self.require_worker_for(step, session.settings.remote_timeout)  # one that died may come back
+                    self.admit(step, session.settings.remote_timeout)  # one that died may come back
                     census = time.monotonic()
             answers: list[dict[str, Any]] = [future.result() for future in futures]
         except (distributed.KilledWorker, ClosedClientError, CancelledError, OSError, ImportError, TypeError) as error:

@@ -14,12 +14,12 @@ from rockbuild.basics.errors import Cancelled, RockbuildError
 from rockbuild.basics.timers import every
 from rockbuild.basics.units import format_size
 from rockbuild.basics.zstd import zstd
-from rockbuild.builder.caches import folders as device_code
+from rockbuild.builder.caches.compiled import export_pieces, import_pieces
+from rockbuild.builder.job import Inputs
 from rockbuild.builder.pool.history import Usage
 from rockbuild.builder.pool.machine import Machine
 from rockbuild.builder.preflight import preflight
 from rockbuild.builder.runner import run_step
-from rockbuild.builder.systems.cmake import Inputs
 from rockbuild.config.locks import LockDocument, settings_for_lock
 from rockbuild.config.resolve import resolve_settings
 from rockbuild.engine.cluster.connections import is_loopback, secured
@@ -159,13 +159,13 @@ def _build(settings: Settings, order: Order, worker: Any, news: _News) -> dict[s
         pull_pieces(session, step, document)
         for tree in order.pieces:
             if shared.get_tree(tree, f"device code of {name}"):
-                device_code.import_pieces(session.store, name, tree)
+                import_pieces(session.store, name, tree)
 
         usage = Usage()
         inputs = Inputs(step, document, session.store.tree(order.source), combined(session.store, dependencies)[0])
         with session.builder.monitor.watching(session.builder.pool):
             result = run_step(session.builder, inputs, usage, 0.0)
-        pieces = {piece: device_code.export_pieces(session.store, name, each) for piece, each in usage.pieces.items()}
+        pieces = export_pieces(session.store, name, usage.pieces)
         whole = [result.tree] if document == order.document else []
         # Sent even if the cache seems to have them, since that copy may be the damaged one that caused this build.
         if not all(shared.put_tree(tree, replace=True) for tree in [*whole, *pieces.values()]):

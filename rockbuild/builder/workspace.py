@@ -4,28 +4,26 @@ import contextlib
 import os
 import re
 import stat
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from rockbuild.basics.digests import digest_file, is_digest
-from rockbuild.builder.work.leftovers import Logged, jobs_of, logged_outputs, quiet_until
-from rockbuild.builder.work.reads import ALWAYS_REDONE, Reads
+from rockbuild.builder.reads import ALWAYS_REDONE, Use, host_subjects, uses_in
 from rockbuild.store import folders
 from rockbuild.store.files import read_json, remove_tree, walk, write_atomically, write_json
 from rockbuild.store.host_files import UNKNOWN
+from rockbuild.store.records import load_record, save_record
 from rockbuild.store.shelf import Shelf
 from rockbuild.store.store import Store
 from rockbuild.store.tree import Entry, Tree, decode, encode
 
-WORKSPACE_FORMAT = 2
-_STATE, _LISTING, _CONFIGURED, _EARLIER_LOG = "state.json", "source.json", "configured.json", "earlier.ninja_log"
-_STARTED = "started"
+_STATE, _LISTING, _CONFIGURED = "state.json", "source.json", "configured.json"
 _MADE_BY_TOOLS = re.compile(r"CMakeFiles/|\.ninja_|\.bash_history")
-_CLOCK_TICK_NS = 25_000_000
 # The listing goes first, so that half a source is not taken for an edited one. clangd makes .cache.
 _CONTENTS = (
-    *(_LISTING, _CONFIGURED, _EARLIER_LOG, _STARTED, "clock", "compile_commands.json", ".cache"),
-    *("source", "build", "install", "rocm", "home", "tmp", "tools", "reads"),
+    *(_LISTING, _CONFIGURED, "clock", "compile_commands.json", ".cache"),
+    *("source", "build", "install", "rocm", "home", "tmp", "tools", "reads", "notes"),
 )
 
 
@@ -33,7 +31,7 @@ _CONTENTS = (
 class _State:
     """Times are those of the folder's own file system."""
 
-    format: int = WORKSPACE_FORMAT
+    format: Literal[2] = 2
     configuration: str = ""  # what the folder was made for
     resumable: bool = True
     succeeded: bool = False
@@ -41,7 +39,7 @@ class _State:
     configured: str = ""  # the digest of the configure command that succeeded
     created_ns: int = 0
     configured_ns: int = 0
-    started_ns: int = 0  # of the latest run of ninja, or of what follows it
+    started_ns: int = 0  # of the latest run of the build tool, or of what follows it
     left_ns: int = 0  # what changed after this is someone else's doing; 0 while we are at work, or if we were killed
     host_files: dict[str, str] = field(default_factory=dict)
 
@@ -49,17 +47,16 @@ class _State:
 class Workspace:
     def __init__(self, store: Store, shelf: Shelf, folder: Path) -> None:
         self._store, self._shelf, self.folder = store, shelf, folder
-        self.source, self.build, self.install, self.prefix = (
-            folder / name for name in ("source", "build", "install", "rocm")
-        )
-        self.reads = Reads(folder / "reads")
-        try:
-            self.state = _State(**read_json(folder / _STATE))
-        except TypeError:
-            self.state = _State()
+        self.source, self.build, self.install = folder / "source", folder / "build", folder / "install"
+        self.prefix, self.reads = folder / "rocm", folder / "reads"
+        self.notes = folder / "notes"  # the build system's own
+        self.state = load_record(_State, folder / _STATE) or _State()
 
     def save(self) -> None:
-        write_json(self.folder / _STATE, asdict(self.state))
+        save_record(self.folder / _STATE, self.state)
+
+    def is_for(self, configuration: str) -> bool:
+        return self.state.configuration == configuration
 
     def now(self) -> int:
         """A time later than every change so far, and no later than any to come."""
@@ -78,7 +75,8 @@ class Workspace:
         folders.check_out(self._store, source, self.source)
         folders.check_out(self._store, mounted, self.prefix, link=link)
         write_atomically(self.folder / _LISTING, encode(source))
-        self.build.mkdir()
+        for folder in (self.build, self.reads, self.notes):
+            folder.mkdir()
         self.state = _State(configuration=configuration, created_ns=self.now())
         self.save()
 
@@ -106,65 +104,57 @@ class Workspace:
 
     def start_work(self) -> None:
         """All that is in the folder now was written by jobs that finished."""
-        log = self.build / ".ninja_log"
-        write_atomically(self.folder / _EARLIER_LOG, log.read_bytes() if log.exists() else b"")
-        (self.folder / _STARTED).write_text("")
-        self.state.started_ns, self.state.left_ns = self.now(), 0
-        self.state.succeeded = False
+        self.state.started_ns, self.state.left_ns, self.state.succeeded = self.now(), 0, False
         self.save()
 
-    def earlier_log(self) -> set[Logged]:
-        """As of `start_work`."""
-        return logged_outputs(self.folder / _EARLIER_LOG)
-
-    def redone(self) -> set[Logged]:
-        """The outputs of the jobs that have finished since."""
-        return logged_outputs(self.build / ".ninja_log") - self.earlier_log()
-
-    def note_progress(self, ended: int, started: int) -> None:
-        with (self.folder / _STARTED).open("a") as journal:
-            journal.write(f"{ended} {started}\n")
-
-    def unsure_from_ns(self) -> int:
-        """What changed before this was written by a job that finished."""
-        journal = (self.folder / _STARTED).read_text() if (self.folder / _STARTED).exists() else ""
-        counts = [(int(ended), int(started)) for ended, started in re.findall(r"(\d+) (\d+)\n", journal)]
-        return self.state.started_ns + max(0, quiet_until(jobs_of(self.redone()), counts) * 10**6 - _CLOCK_TICK_NS)
-
-    def leave(self) -> None:
+    def leave(self, *, note_host: bool) -> None:
         with contextlib.suppress(OSError):  # the disk may be full, and then it is as if we had been killed
             self.state.left_ns = self.state.left_ns or self.now()
             self.save()
+        if note_host:
+            self.state.host_files = self._host_states(uses_in(self.reads))
+            self.leave(note_host=False)
 
-    def was_touched(self) -> bool:
-        """By an unfinished job in the source, or by anyone since we left."""
-        watched = {self.source: self.unsure_from_ns()} | (
-            {self.build: self.state.left_ns} if self.state.left_ns else {}
+    def obstacle(self, mounted: Tree, *, developed: bool, on_host: bool) -> str | None:
+        """Why it cannot go on, whatever its build system says."""
+        source = self.recorded_source()
+        if source is None or not all(folder.is_dir() for folder in (self.source, self.build, self.reads, self.notes)):
+            return "its work folder is incomplete"
+        if changed := self._changed_host_files() if on_host else ():
+            return f"{min(changed)} has changed, or may have"
+        is_intact = (
+            not (
+                self.state.left_ns
+                and any(_changed_since(each, self.state.left_ns) for each in (self.source, self.build))
+            )
+            and folders.matches(self._store, mounted, self.prefix, by_content=not developed)
+            and (developed or folders.scan(self._store, self.source, keep=False) == source)
         )
-        return any(
-            status.st_ctime_ns >= since
-            for folder, since in watched.items()
-            for _, status in ([("", folder.stat()), *walk(str(folder))] if folder.is_dir() else ())
-        )
+        return None if is_intact else "files in its work folder were changed"
 
-    def host_files(self) -> dict[str, str]:
-        """The state of all that the build used of the host."""
-        uses = self.reads.uses()
-        states = self._store.host_states(self.reads.host_subjects(uses))
+    def source_changed_since(self, time_ns: int) -> bool:
+        return _changed_since(self.source, time_ns)
+
+    def _host_states(self, uses: list[Use]) -> dict[str, str]:
+        states = self._store.host_states(host_subjects(uses, self.folder))
         for path in (use.path for use in uses if use.kind == "r" and is_digest(states.get(use.path))):
             if os.stat(path).st_ctime_ns >= self.state.created_ns:  # it may have been read before that change
                 states[path] = UNKNOWN
         return states | {f"what {use.path} reads unseen": UNKNOWN for use in uses if use.kind == "!"}
 
-    def changed_host_files(self) -> set[str]:
+    def _changed_host_files(self) -> set[str]:
         """Since we left. What a script has only looked for does not count, or none could wait for a file."""
-        uses = [use for use in self.reads.uses() if use.reader != ALWAYS_REDONE]
-        decisive = self.reads.host_subjects(
-            [use for use in uses if use.kind in "rw" or use.reader.startswith("/") or use.reader == "cmake"]
-        )
-        now = {subject: state for subject, state in self.host_files().items() if subject in decisive}
+        uses = uses_in(self.reads)
+        decisive = [
+            use
+            for use in uses
+            if use.reader != ALWAYS_REDONE and (use.kind in "rw" or use.by_compile or use.reader == "cmake")
+        ]
+        now = self._host_states(decisive)
         return {
-            subject for subject, state in now.items() if not state or state != self.state.host_files.get(subject, state)
+            each
+            for each in host_subjects(decisive, self.folder)
+            if not now[each] or now[each] != self.state.host_files.get(each, now[each])
         }
 
     def _changed_since_we_left(self, *names: str) -> list[str]:
@@ -186,14 +176,17 @@ class Workspace:
             return [name for name in _CONTENTS if os.path.lexists(self.folder / name)]
         found, listing = self._changed_since_we_left("build", "install", "home", "rocm"), self.recorded_source()
         # Some projects write into their source. Only after a success is that told from someone's edits.
-        if listing is None or (self.state.succeeded and not self.was_touched()):
+        if listing is None or (self.state.succeeded and not self.source_changed_since(self.state.started_ns)):
             return found
+        return found + self._edits(listing)
+
+    def _edits(self, listing: Tree) -> list[str]:
         suspects = (
             path
             for path, status in _files(self.source)
             if path not in listing or status.st_ctime_ns >= self.state.created_ns
         )
-        return found + [f"source/{path}" for path in suspects if not _holds(self.source / path, listing.get(path))]
+        return [f"source/{path}" for path in suspects if not _holds(self.source / path, listing.get(path))]
 
     def _clear(self) -> None:
         """Whatever else someone has put beside our folders stays where it is."""
@@ -215,6 +208,12 @@ class Workspace:
 def _files(folder: Path) -> list[tuple[str, os.stat_result]]:
     found = walk(str(folder), unreadable_ok=True)
     return [(path, status) for path, status in found if not stat.S_ISDIR(status.st_mode)]
+
+
+def _changed_since(folder: Path, time_ns: int) -> bool:
+    return folder.is_dir() and any(
+        status.st_ctime_ns >= time_ns for _, status in [("", folder.stat()), *walk(str(folder))]
+    )
 
 
 def _holds(path: Path, entry: Entry | None) -> bool:

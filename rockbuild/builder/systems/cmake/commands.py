@@ -1,32 +1,21 @@
-"""The commands that configure, build and install a CMake project."""
+"""The command that configures a CMake project."""
 
 import posixpath
 import re
 
 from rockbuild.basics.errors import UsageError
 from rockbuild.builder.isolation.room import Room, fixed_path
-from rockbuild.builder.systems.flag_text import FLAG_VARIABLE, flag_text
-from rockbuild.model.toolchains import read_data
+from rockbuild.builder.site import fill, library_folders
+from rockbuild.builder.systems.cmake.flag_text import FLAG_VARIABLE, flag_text
 from rockbuild.planner.steps import PREFIX, Step
 
 LANGUAGES = ("C", "CXX", "HIP")
-PROGRESS = re.compile(rb"\[(\d+)/(\d+)\] ")
-STARTED = re.compile(rb"(\[(\d+)/\d+\] )\((\d+)\) ")
-JOBSERVER_CHATTER = (b"ninja: Jobserver mode detected", b"ninja: warning: Jobserver 'pipe' mode")
-_FOLDER_PLACEHOLDERS = ("prefix", "source", "build")
 
 
-def fill(value: str, step: Step, room: Room) -> str:
-    """Replace our few placeholders. Any other braces, CMake's ${...} included, are the user's text."""
-    known = {name: room.path(name) for name in _FOLDER_PLACEHOLDERS}
-    known |= {"install-prefix": step.prefix, "targets": ";".join(step.targets), "search-path": room.environment["PATH"]}
-    return re.sub(r"(?<!\$)\{([a-z-]+)\}", lambda match: known.get(match[1], match[0]), value)
-
-
-def configure_command(step: Step, room: Room, *, launcher: str, links: int, jobs: int = 1) -> list[str]:
+def configure_command(step: Step, room: Room, *, launcher: str, links: int, jobs: int) -> list[str]:
     build = step.build
     project = posixpath.normpath(f"{room.path('source')}/{build.project_dir}")
-    options = {name: fill(value, step, room) for name, value in step.options_in(sandbox=room.sandboxed).items()}
+    options = {name: fill(value, step, room) for name, value in step.options_in(sandbox=room.sealed).items()}
     ours = {
         "CMAKE_INSTALL_PREFIX": posixpath.normpath(f"{step.prefix}/{build.install_dir}"),
         "CMAKE_PROJECT_TOP_LEVEL_INCLUDES": f"{room.path('tools')}/provider.cmake",
@@ -36,10 +25,10 @@ def configure_command(step: Step, room: Room, *, launcher: str, links: int, jobs
     }
     if build.jobs_variable:
         ours[build.jobs_variable] = str(jobs)
-    if not room.sandboxed:
+    if not room.sealed:
         if PREFIX not in options["CMAKE_PREFIX_PATH"].split(";"):  # as --system may ask
             ours["CMAKE_IGNORE_PREFIX_PATH"] = PREFIX
-        ours["CMAKE_PLATFORM_IMPLICIT_LINK_DIRECTORIES"] = ";".join(_library_folders(step, room))
+        ours["CMAKE_PLATFORM_IMPLICIT_LINK_DIRECTORIES"] = ";".join(library_folders(step, room))
     # A recipe's own CMAKE_CXX_FLAGS is added to ours, not put in their place.
     for variable, flags in _flags(step, room).items():
         words = [fill(flag, step, room) for flag in flags]
@@ -56,18 +45,6 @@ def unused_variables(output: str) -> set[str]:
     return set(listing[1].split()) if listing else set()
 
 
-def _library_folders(step: Step, room: Room) -> list[str]:
-    folders = dict.fromkeys([step.libdir, *read_data("toolchains.toml")["common"]["library-folders"]])
-    return [f"{room.path('prefix')}/{folder}" for folder in folders]
-
-
-def library_environment(step: Step, room: Room) -> dict[str, str]:
-    """On the host, dependencies are found by these, since a build folder in a run path would change the bytes."""
-    if room.sandboxed:
-        return {}
-    return dict.fromkeys(("LIBRARY_PATH", "LD_LIBRARY_PATH"), ":".join(_library_folders(step, room)))
-
-
 def _verbatim(value: str) -> str:
     """CMake strips trailing blanks from a -D value, then one pair of single quotes."""
     return f"'{value}'" if value.startswith("'") or value != value.rstrip() else value
@@ -76,33 +53,26 @@ def _verbatim(value: str) -> str:
 def _flags(step: Step, room: Room) -> dict[str, list[str]]:
     build = step.build
     common = list(build.flags)
-    if not room.sandboxed:
-        # The sandbox's paths, so that __FILE__ and debug information do not depend on the build folder.
-        common += [f"-ffile-prefix-map={room.path(name)}={fixed_path(name)}" for name in _FOLDER_PLACEHOLDERS]
+    if not room.sealed:  # the sandbox's paths, so that __FILE__ and debug information do not depend on the build folder
+        common += [f"-ffile-prefix-map={room.path(name)}={fixed_path(name)}" for name in ("prefix", "source", "build")]
     if step.checkout:
         common.append(f"-fdebug-prefix-map={room.path('source')}={step.checkout}")
-    host = [*build.host_flags, *(["-g"] if step.debug_info else [])]
     link = [*step.host_flags.get("link", ()), *step.toolchain.link_flags, *build.link_flags]
-    if build.asan:
-        host += ["-fsanitize=address", "-fno-omit-frame-pointer"]
-        link += ["-fsanitize=address", *step.toolchain.asan_link_flags]
-    if build.device_flags and not step.toolchain.offload:
-        message = f'{step.name} has device-flags, but its toolchain "{build.toolchain}" compiles no device code'
-        raise UsageError("bad-value", message, hint='use flags, or toolchain = "hip"')
-    c, cxx = ([*step.host_flags.get(language, ()), *host] for language in ("C", "CXX"))
-    offloaded = [word for flag in cxx for word in ("-Xarch_host", flag)]
-    offloaded += [word for flag in build.device_flags for word in ("-Xarch_device", flag)]
-    per_language = {"C": c, "CXX": offloaded if step.toolchain.offload else cxx, "HIP": offloaded}
+    link += ["-fsanitize=address", *step.toolchain.asan_link_flags] if build.asan else []
     return {
-        **{f"CMAKE_{language}_FLAGS": common + flags for language, flags in per_language.items()},
+        **{f"CMAKE_{language}_FLAGS": common + flags for language, flags in _compile_flags(step).items()},
         **{f"CMAKE_{kind}_LINKER_FLAGS": link for kind in ("EXE", "SHARED", "MODULE")},
     }
 
 
-def build_command(fixed_jobs: int | None) -> list[str]:
-    # Any -j makes ninja ignore the jobserver.
-    return ["ninja", *([f"-j{fixed_jobs}"] if fixed_jobs else [])]
-
-
-def install_command() -> list[str]:
-    return ["cmake", "--install", "."]
+def _compile_flags(step: Step) -> dict[str, list[str]]:
+    build = step.build
+    if build.device_flags and not step.toolchain.offload:
+        message = f'{step.name} has device-flags, but its toolchain "{build.toolchain}" compiles no device code'
+        raise UsageError("bad-value", message, hint='use flags, or toolchain = "hip"')
+    host = [*build.host_flags, *(["-g"] if step.debug_info else [])]
+    host += ["-fsanitize=address", "-fno-omit-frame-pointer"] if build.asan else []
+    c, cxx = ([*step.host_flags.get(language, ()), *host] for language in ("C", "CXX"))
+    offloaded = [word for flag in cxx for word in ("-Xarch_host", flag)]
+    offloaded += [word for flag in build.device_flags for word in ("-Xarch_device", flag)]
+    return {"C": c, "CXX": offloaded if step.toolchain.offload else cxx, "HIP": offloaded}

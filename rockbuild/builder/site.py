@@ -1,0 +1,156 @@
+"""Where a step is compiled: its work folder in its room, and running a build system's commands there."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from rockbuild.basics.digests import digest_json
+from rockbuild.basics.errors import RockbuildError
+from rockbuild.builder import reads
+from rockbuild.builder.caches import compiled
+from rockbuild.builder.diagnosis import Diagnosis
+from rockbuild.builder.isolation.room import Room
+from rockbuild.builder.job import Job
+from rockbuild.builder.tools import copy_python_packages
+from rockbuild.builder.workspace import Workspace
+from rockbuild.model.events import Notice, Progress
+from rockbuild.model.toolchains import read_data, tree_homes
+from rockbuild.planner.steps import Step
+from rockbuild.sources.lfs import is_lfs_pointer
+from rockbuild.store.files import empty_folder
+
+_KILLED_CODES = (-9, 137)
+_PROGRESS = re.compile(rb"[ \[]*(\d+)/(\d+)(?:\] | Test +#)")
+
+
+@dataclass(frozen=True)
+class Suite:
+    passed: list[str]
+    failed: list[str]
+    skipped: list[str]
+    component: str = ""
+    log: Path | None = None
+
+
+def library_folders(step: Step, room: Room) -> list[str]:
+    """Those of its dependencies."""
+    folders = dict.fromkeys([step.libdir, *read_data("toolchains.toml")["common"]["library-folders"]])
+    return [f"{room.path('prefix')}/{folder}" for folder in folders]
+
+
+def fill(value: str, step: Step, room: Room) -> str:
+    """Replace our few placeholders. Any other braces, CMake's ${...} included, are the user's text."""
+    known = {name: room.path(name) for name in ("prefix", "source", "build")}
+    known |= {"install-prefix": step.prefix, "targets": ";".join(step.targets), "search-path": room.environment["PATH"]}
+    return re.sub(r"(?<!\$)\{([a-z-]+)\}", lambda match: known.get(match[1], match[0]), value)
+
+
+class Site:
+    def __init__(self, job: Job, folder: Path, *, gpu: bool = False, cached: bool = True) -> None:
+        """`gpu` is not for a result that is stored."""
+        self.job, self.step, self._builder = job, job.inputs.step, job.builder
+        self.workspace = Workspace(job.builder.store, job.builder.shelf, folder)
+        self._gpu, self._cached = gpu, cached and job.builder.settings.compiler_cache
+        self._is_watched = bool(self.step.checkout) or not job.builder.isolation.sealed
+        # Any difference but a developer's edits starts from nothing.
+        decisive = {**job.inputs.document, "source": None} if self.step.checkout else job.inputs.document
+        self._configuration = digest_json([decisive, str(folder), job.builder.store.trusted])
+
+    def open(self, obstacle: Callable[["Site"], str | None]) -> None:
+        """Go on in the work folder, unless its build system sees an `obstacle`."""
+        workspace, inputs = self.workspace, self.job.inputs
+        resumes = workspace.is_for(self._configuration) and bool(
+            workspace.state.configured and workspace.state.resumable
+        )
+        developed, on_host = bool(self.step.checkout), not self._builder.isolation.sealed
+        if resumes and (
+            reason := workspace.obstacle(inputs.mounted, developed=developed, on_host=on_host) or obstacle(self)
+        ):
+            self._builder.run.listener(Notice(f"{self.step.name} starts from an empty build folder: {reason}"))
+            resumes = False
+        self._enter(resumes)
+        workspace.start_work()
+
+    def open_as_left(self) -> None:
+        self._enter(
+            self.workspace.is_for(self._configuration) and self.workspace.recorded_source() == self.job.inputs.source
+        )
+
+    def _enter(self, resumes: bool) -> None:
+        builder, step, workspace, inputs = self._builder, self.step, self.workspace, self.job.inputs
+        self.job.usage.resumed = resumes
+        if resumes:
+            workspace.rescue_scratch()
+        else:
+            workspace.lay_out(self._configuration, inputs.source, inputs.mounted, link=builder.isolation.sealed)
+        folders = {"source": workspace.source, "build": workspace.build, "install": empty_folder(workspace.install)}
+        folders |= {"reads": workspace.reads} if self._is_watched else {}
+        if self._cached:
+            folders["compiled"], believed = compiled.folder_of(builder.store, step.name)
+            workspace.state.believed = believed or workspace.state.believed
+        prefix = {"prefix": workspace.prefix}
+        self.room = room = builder.isolation.room(step.system_packages, workspace.folder, folders, prefix, self._gpu)
+        copy_python_packages(step, room.folders["tools"] / "python")
+        self.launcher = compiled.install_launcher(step, room)
+        if self._is_watched:
+            reads.install_library(builder.run, room, builder.isolation.system_digest(()))
+        room.environment.update(PYTHONPATH=f"{room.path('tools')}/python", SOURCE_DATE_EPOCH=str(step.epoch))
+        if not room.sealed:  # a build folder in a run path would change the bytes
+            room.environment.update(
+                dict.fromkeys(("LIBRARY_PATH", "LD_LIBRARY_PATH"), ":".join(library_folders(step, room)))
+            )
+        if builder.settings.system:  # a compiler of the system's has no configuration file that leads it to our tree
+            room.environment.update(tree_homes(room.path("prefix")))
+        room.environment.update({name: fill(value, step, room) for name, value in step.build.environment.items()})
+
+    def close(self) -> None:
+        self.workspace.leave(note_host=not self.room.sealed)
+        self.job.usage.cache, self.job.usage.pieces = compiled.statistics(self.room)
+
+    def run(self, command: list[str], edit: Callable[[bytes], bytes] = bytes, /, **environment: str) -> Diagnosis:
+        """In the build folder. `edit` sees each line of the output first."""
+        job, lease, diagnosis = self.job, self.job.lease, Diagnosis()
+
+        def on_line(line: bytes) -> None:
+            if progress := _PROGRESS.match(line := edit(line)):
+                self._builder.run.listener(Progress(self.step.name, int(progress[1]), int(progress[2])))
+            # Paths lead to files that the user can open, a developer's own first.
+            text = os.fsdecode(line).replace(self.room.path("source"), str(self.step.checkout or self.workspace.source))
+            job.log.write(shown := os.fsencode(self.room.outside(text)))
+            diagnosis.feed(shown.decode(errors="replace"))
+
+        sharing = {"ROCKBUILD_JOBS": str(lease.width if lease.fixed else 1), "MAKEFLAGS": lease.makeflags}
+        job.log.write(os.fsencode(f"$ {shlex.join(command)}\n"))
+        with reads.noted(self.room, developed=bool(self.step.checkout)) as noting:
+            result = self._builder.run.supervisor.run(
+                self.room.command(command, folder="build"),
+                cwd=self.workspace.build,
+                env=self.room.environment | noting | sharing | environment,
+                on_line=on_line,
+                pass_fds=lease.pipe,
+                owner=self.step.name,
+            )
+        diagnosis.failed = result.code != 0
+        diagnosis.killed |= result.code in _KILLED_CODES
+        job.usage.cpu_seconds += result.cpu_seconds
+        job.usage.job_memory = max(job.usage.job_memory, result.peak_memory)
+        return diagnosis
+
+    def require(self, phase: str, command: list[str], **environment: str) -> str:
+        """The last lines of its output."""
+        if (diagnosis := self.run(command, **environment)).failed:
+            raise self.failure(phase, diagnosis)
+        return diagnosis.ending()
+
+    def failure(self, phase: str, diagnosis: Diagnosis) -> RockbuildError:
+        error = diagnosis.explain(self.step.name, phase, self._builder.project.release, sandboxed=self.room.sealed)
+        named = set(re.findall(r"[\w.+-]*\w", diagnosis.ending()))
+        for path, entry in self.job.inputs.source.items():
+            if os.path.basename(path) in named and is_lfs_pointer(entry, Path(self._builder.store.path_of(entry))):
+                cure = "pin the file itself as one more source, or exclude it"
+                error.hint = f"{path} is only a Git LFS pointer: {cure}. Otherwise, {error.hint}"
+                break
+        return error

@@ -1,0 +1,143 @@
+"""What ninja knows of a build folder, and removing from it whatever a job that did not finish may have written."""
+
+import bisect
+import itertools
+import os
+import re
+import shlex
+import stat
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from rockbuild.builder.site import Site
+from rockbuild.store.files import remove_tree, walk, write_atomically
+from rockbuild.store.tree import folders_of
+
+STATUS = "[%f/%t] (%s) "
+_COUNTS = re.compile(rb"(\[(\d+)/\d+\] )\((\d+)\) ")
+_CHATTER = (b"ninja: Jobserver mode detected", b"ninja: warning: Jobserver 'pipe' mode")
+_BOOKKEEPING = re.compile(r"\.ninja_\w+|install_manifest\w*\.txt")
+_BESIDE_OBJECTS = re.compile(r"(^|/)CMakeFiles/[^/]+\.dir/")  # depfiles, and what compilers write before renaming
+_CLOCK_TICK_NS = 25_000_000
+
+
+class Logged(NamedTuple):
+    """One output of a job that succeeded. Its start and end are milliseconds from the start of ninja."""
+
+    start: int
+    end: int
+    time_ns: int  # for a custom command, no earlier than its outputs were then
+    output: str
+    command: str
+
+
+def _text(path: Path) -> str:
+    return os.fsdecode(path.read_bytes()) if path.exists() else ""
+
+
+def _logged(log: Path) -> set[Logged]:
+    rows = re.findall(r"(?m)^(\d+)\t(\d+)\t(\d+)\t(.*)\t(\w+)\n", _text(log))
+    return {Logged(int(start), int(end), int(time), output, command) for start, end, time, output, command in rows}
+
+
+class BuildFolder:
+    def __init__(self, site: Site) -> None:
+        self._builder, self._workspace, self.path = site.job.builder, site.workspace, site.workspace.build
+        self._log, self._earlier_log = self.path / ".ninja_log", site.workspace.notes / "earlier-log"
+        self._counts = site.workspace.notes / "counts"  # of jobs ended and started, as ninja gave them
+
+    def start_run(self) -> None:
+        """All that is in the folder now was written by jobs that finished."""
+        write_atomically(self._earlier_log, os.fsencode(_text(self._log)))
+        self._counts.write_text("")
+        self._workspace.start_work()
+
+    def hear(self, line: bytes) -> bytes:
+        """A line of ninja's output, as it is to be shown."""
+        if counts := _COUNTS.match(line):
+            with self._counts.open("ab") as journal:
+                journal.write(b"%s %s\n" % (counts[2], counts[3]))
+            return counts[1] + line[counts.end() :]
+        return b"" if line.startswith(_CHATTER) else line
+
+    def _finished(self) -> dict[str, Logged]:
+        return {each.output: each for each in sorted(_logged(self._log) - _logged(self._earlier_log))}
+
+    def jobs(self) -> list[Logged]:
+        """One output of each job that has finished in this run, in the order in which they ended."""
+        by_job = {(each.end, each.start, each.command): each for each in self._finished().values()}
+        return [by_job[job] for job in sorted(by_job)]
+
+    def _unsure_from_ns(self) -> int:
+        """The last moment before which only jobs that have finished had begun."""
+        jobs, counts = (
+            self.jobs(),
+            [tuple(map(int, each)) for each in re.findall(r"(\d+) (\d+)\n", _text(self._counts))],
+        )
+        most = itertools.accumulate((count for _, count in counts), max)  # a ninja within a job counts from 0 again
+        started, starts = (
+            dict(zip((ended for ended, _ in counts), most, strict=True)),
+            sorted(job.start for job in jobs),
+        )
+        quiet = (
+            job.end for at, job in enumerate(jobs, 1) if 0 < started.get(at, 0) <= bisect.bisect_left(starts, job.end)
+        )
+        return self._workspace.state.started_ns + max(0, max(quiet, default=0) * 10**6 - _CLOCK_TICK_NS)
+
+    def _ask(self, *tool: str) -> str | None:
+        answer = self._builder.run.supervisor.run(
+            [self._builder.isolation.tools.ninja, "-t", *tool], cwd=self.path, env={}
+        )
+        return None if answer.code else answer.output
+
+    @cached_property
+    def rules(self) -> dict[str, str]:
+        """The rule of each file that ninja makes."""
+        rows = (line.rpartition(": ") for line in (self._ask("targets", "all") or "").splitlines())
+        return {path: rule for path, _, rule in rows if rule != "phony" and not path.startswith("/")}
+
+    def is_object(self, path: str) -> bool:
+        return "_COMPILER_" in self.rules.get(path, "")
+
+    def with_inputs(self, outputs: Collection[str]) -> set[str]:
+        listing = self._ask("inputs", "--", *outputs) if outputs else ""
+        return {*outputs, *(self.rules if listing is None else shlex.split(listing))}
+
+    def _contents(self, configured: set[str]) -> dict[str, os.stat_result]:
+        """Without the folders that are there for declared files."""
+        expected = folders_of(self.rules) | configured
+        found = ((path, status) for path, status in walk(str(self.path)) if not _BOOKKEEPING.fullmatch(path))
+        return {path: status for path, status in found if not (stat.S_ISDIR(status.st_mode) and path in expected)}
+
+    def drop_unfinished(self) -> bool:
+        """False if only a new work folder can undo what was done."""
+        since_ns, finished, configured = self._unsure_from_ns(), self._finished(), self._workspace.configured_paths()
+        if self._workspace.source_changed_since(since_ns):
+            return False
+        unmade = self.rules.keys() - {each.output for each in _logged(self._earlier_log)}
+        for path, status in self._contents(configured).items():
+            if status.st_ctime_ns < since_ns:
+                continue
+            if path in finished:
+                if self.rules.get(path) == "CUSTOM_COMMAND" and status.st_mtime_ns > finished[path].time_ns:
+                    return self.keep_only_objects(since_ns)
+            elif path not in configured and (path in unmade or _BESIDE_OBJECTS.search(path)):
+                remove_tree(self.path / path)
+            else:
+                return self.keep_only_objects(since_ns)
+        return True
+
+    def keep_only_objects(self, unsure_from_ns: int) -> bool:
+        """For when any job but a compile may have written a file, or may miss it. False as above."""
+        finished, configured = self._finished(), self._workspace.configured_paths()
+        contents = self._contents(configured)
+        if any(
+            contents[path].st_ctime_ns >= self._workspace.state.configured_ns for path in configured & contents.keys()
+        ):
+            return False
+        for path in contents.keys() - configured:
+            if not (self.is_object(path) and (path in finished or contents[path].st_ctime_ns < unsure_from_ns)):
+                remove_tree(self.path / path)
+        return True

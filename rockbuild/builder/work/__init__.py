@@ -1,1 +1,0 @@
-"""Work folders, and when one may be used again."""
