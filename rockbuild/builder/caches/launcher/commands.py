@@ -124,17 +124,20 @@ def recognise(jobs: list[list[str]]) -> Split | None:
     bundle, output = value_of(host, "-fcuda-include-gpubinary"), value_of(host, "-o")
     if not bundle or not output or f"-output={bundle}" not in bundler or not _is_compile(host):
         return None
+    devices = _device_pieces(device_jobs, bundler)
+    return Split(devices, bundler, bundle, Piece("host", [host], output)) if devices else None
+
+
+def _device_pieces(jobs: list[list[str]], bundler: list[str]) -> list[Piece]:
     listed = next((word.split(",")[1:] for word in bundler if word.startswith("-targets=")), [])
     inputs = [word.removeprefix("-input=") for word in bundler if word.startswith("-input=")][1:]
-    if not len(listed) == len(inputs) == len(device_jobs) // 2:
-        return None
-    devices = []
-    for target, linked, compile_job, link_job in zip(listed, inputs, device_jobs[::2], device_jobs[1::2], strict=True):
-        chained = value_of(compile_job, "-o") in link_job and value_of(link_job, "-o") == linked
-        if not chained or not _is_compile(compile_job) or "-fcuda-is-device" not in compile_job:
-            return None
-        devices.append(Piece(target.partition("--")[2], [compile_job, link_job], linked))
-    return Split(devices, bundler, bundle, Piece("host", [host], output))
+    devices = [
+        Piece(target.partition("--")[2], [compile_job, link_job], linked)
+        for target, linked, compile_job, link_job in zip(listed, inputs, jobs[::2], jobs[1::2], strict=False)
+        if value_of(compile_job, "-o") in link_job and value_of(link_job, "-o") == linked
+        if _is_compile(compile_job) and "-fcuda-is-device" in compile_job
+    ]
+    return devices if len(listed) == len(inputs) == len(jobs) // 2 == len(devices) else []
 
 
 def _is_compile(job: list[str]) -> bool:

@@ -49,7 +49,8 @@ def _redo_readers(site: Site, folder: BuildFolder, uses: list[Use], edited: set[
     readers = [use for use in uses if use.kind == "!" or use.path in edited]
     for use in sorted(readers):
         if not (use.by_compile and folder.is_object(use.reader[1:])):
-            return f"{use.reader} may depend on {(use.path if use.path in edited else min(edited)).removeprefix('source/')}"
+            path = use.path if use.path in edited else min(edited)
+            return f"{use.reader} may depend on {path.removeprefix('source/')}"
     objects = {use.reader[1:] for use in readers}
     # A generator that runs or reads what is compiled anew may not be run again, or may build on its old files.
     consumed = {
