@@ -1,6 +1,6 @@
 """Recipes and releases as they are written. Field descriptions become the editor schema."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
@@ -44,10 +44,17 @@ Exclusions = Annotated[
 ]
 
 
+BuildType = Literal["Release", "RelWithDebInfo", "Debug", "MinSizeRel"]
+
+
+def _in_any_case(value: Any) -> Any:
+    return next((name for name in get_args(BuildType) if name.lower() == str(value).lower()), value)
+
+
 class Build(Table):
     system: Literal["cmake", "copy"] = Field("cmake", description="copy installs the source tree as it is")
     toolchain: Literal["host", "clang", "hip"] = Field("host", description="Which compiler builds it")
-    type: Literal["Release", "RelWithDebInfo", "Debug", "MinSizeRel"] = Field("Release", description="CMake build type")
+    type: Annotated[BuildType, BeforeValidator(_in_any_case)] = Field("Release", description="CMake build type")
     project_dir: InnerPath = Field(".", description="The source folder that holds the top CMakeLists.txt")
     install_dir: InnerPath = Field(".", description="The folder of the tree that is its install prefix")
     options: Options = Field({}, description="CMake cache variables")
