@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 import pytest
 
-from rockbuild.cli.main import COMMANDS, rockbuild
+from rockbuild.cli.commands import COMMANDS
+from rockbuild.cli.main import rockbuild
 from rockbuild.model import schema
 from rockbuild.model.fields import Table
 

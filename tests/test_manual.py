@@ -21,7 +21,7 @@ PAGES = {path.name: path.read_text() for path in [CHECKOUT / "README.md", *sorte
 FENCED = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```$")
 GROUPS = ("cache", "patch")
 # Options whose keyword is not their name, and those that only the command line has.
-KEYWORDS = {"set": "overrides", "mirror": "mirrors", "json": None}
+KEYWORDS = {"set": "overrides", "mirror": "mirrors", "json": None, "verbose": None, "quiet": None}
 
 
 def blocks(language):

@@ -5,9 +5,10 @@ from pathlib import Path
 
 
 class RockbuildError(Exception):
-    """A fetch, build or check failed. `reason` is a stable word for programs; the message is for people."""
+    """A fetch, build or check failed. `reason` is a stable word from docs/errors.md; the message is for people."""
 
     exit_code = 1
+    of_build: tuple[Path, str] | None = None  # its folder and manifest: a nightly's are not the command's
 
     def __init__(
         self,

@@ -1,16 +1,30 @@
 """What every command is handed: its settings, and the way to answer."""
 
+import contextlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from rockbuild.basics.errors import RockbuildError, UsageError
-from rockbuild.config.resolve import resolve_settings
-from rockbuild.config.values import PUBLIC_NAMES
-from rockbuild.model.events import Notice
-from rockbuild.model.settings import Settings
-from rockbuild.ui.text import error_lines, notice_lines, remark, say
+from rockbuild.cli.commands import COMMANDS
+from rockbuild.config.resolve import config_path, resolve_settings
+from rockbuild.model.events import Event, Listener, Notice
+from rockbuild.model.settings import OPTIONS, Settings
+from rockbuild.ui.plain import PlainView
+from rockbuild.ui.text import error_lines, is_terminal, remark, say
+from rockbuild.ui.watching import live_view
+
+# A command in a hint, up to where options can be added. Some have no use for a build folder.
+_COMMAND = re.compile(
+    r"(?:^|(?<=`)|(?<=: ))rockbuild (?P<name>\w+)(?![^`]*--(?:help|build-dir|bundle))[^`]*?(?=`| -- |$)"
+)
+_OF_A_FOLDER = COMMANDS.keys() - {"targets", "cache", "worker", "schema", "completion", "help"}
 
 
 class Failed(Exception):
@@ -21,19 +35,62 @@ class Failed(Exception):
 
 
 class Invocation:
-    def __init__(self, flags: Mapping[str, Any], *, as_json: bool) -> None:
+    """Every notice and error of a command passes through here, where its hint is made fit to paste."""
+
+    def __init__(self, flags: dict[str, Any]) -> None:
         self.flags = flags
-        self.as_json = as_json
+        self.as_json, verbose, quiet = (flags.pop(name, False) for name in ("as_json", "verbose", "quiet"))
+        if verbose and quiet:
+            raise UsageError("usage", "--verbose and --quiet exclude each other", hint="keep one")
+        self._may_be_live = not verbose and not quiet
+        self._view: Listener = PlainView(verbose=verbose, quiet=quiet)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, raised: BaseException | None, traceback: object) -> None:
+        if isinstance(raised, RockbuildError):
+            raised.hint = raised.hint and self.pasteable(raised.hint, raised.of_build)
 
     @cached_property
     def settings(self) -> Settings:
-        return resolve_settings(self.flags, lambda message: remark(*notice_lines(Notice(message, warning=True))))
+        return resolve_settings(self.flags, lambda message: self.listener(Notice(message, warning=True)))
+
+    def listener(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            event = Notice(self.pasteable(event.message), event.hint and self.pasteable(event.hint), event.warning)
+        self._view(event)
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[Listener]:
+        """The listener, with the live view on a terminal."""
+        plain = self._view
+        with contextlib.ExitStack() as stack:
+            stack.callback(setattr, self, "_view", plain)
+            if self._may_be_live and is_terminal(sys.stderr):
+                self._view = stack.enter_context(live_view(plain))
+            yield self.listener
+
+    def pasteable(self, text: str, of_build: tuple[Path, str] | None = None) -> str:
+        """Gives each command in the text the options that lead it to this build, or to an inner one of a lock."""
+        if "settings" not in vars(self) or not _COMMAND.search(text):  # the error may be that there are no settings
+            return text
+        own, options = self.settings, []
+        folder, manifest = of_build or (own.build_dir, own.manifest)
+        if "build_dir" in self.flags or folder != Path("build").resolve():
+            options += ["--build-dir", str(folder).removeprefix(f"{Path.cwd()}/")]
+        # The folder's memory names the manifest, unless there is none yet, or a variable outranks it.
+        outranked = folder != own.build_dir and os.environ.get("ROCKBUILD_MANIFEST")
+        if outranked or ("manifest" in self.flags and not config_path(own).exists()):
+            options += ["--manifest", manifest]
+        added = f" {shlex.join(options)}".rstrip()
+        return _COMMAND.sub(lambda found: found[0] + (added if found["name"] in _OF_A_FOLDER else ""), text)
 
     def refuse(self, reason: str, *options: str, **values: object) -> None:
         """Flags that this command would have to contradict: `options` with any value, and `values` with that one."""
         for name, value in self.flags.items():
             if name in options or (name in values and values[name] == value):
-                flag = f"--{'no-' if value is False else ''}{PUBLIC_NAMES[name]}"
+                flag = f"--{'no-' if value is False else ''}{OPTIONS[name]}"
                 raise UsageError(
                     "usage", f"{flag} cannot apply here: {reason}", hint="drop it, or use `rockbuild build`"
                 )
@@ -41,11 +98,11 @@ class Invocation:
     def answer(self, document: Mapping[str, Any], lines: Iterable[str], errors: Sequence[RockbuildError] = ()) -> None:
         """Print the document under --json and the lines otherwise, then fail if there are errors."""
         for error in errors:
+            error.hint = error.hint and self.pasteable(error.hint, error.of_build)
             remark(*error_lines(error))
         if self.as_json:
-            print(
-                json.dumps({"ok": not errors, "errors": [each.as_json() for each in errors], **document}, default=str)
-            )
+            described = {"errors": [each.as_json() for each in errors]}  # the document's own have the hints of before
+            print(json.dumps({"ok": not errors, **described, **document} | described, default=str))
         else:
             say(*lines)
         if errors:

@@ -15,16 +15,11 @@ import click
 from rockbuild import __version__
 from rockbuild.basics.errors import Cancelled, RockbuildError, UsageError, from_os_error, suggest
 from rockbuild.basics.suspending import suspend
+from rockbuild.cli.commands import COMMANDS, SECTIONS
 from rockbuild.cli.invocation import Failed
+from rockbuild.cli.options import OWN_OPTIONS, Group
 from rockbuild.ui.text import error_lines, remark
 
-# Each is a module of cli/commands with a click command named `command`.
-COMMANDS = (
-    *("build", "plan", "why", "verify", "log", "report", "fetch", "list", "targets", "graph", "doctor", "clean"),
-    *("develop", "shell", "test", "env", "run", "init", "pin", "patch", "lock", "schema", "completion"),
-    *("package", "install", "repro", "nightly", "bisect", "cache", "worker"),
-)
-_OWN_OPTIONS = ("--help", "-h", "--version")
 # Imports and trees make many objects and few cycles. At Python's default of 700, collecting is a tenth of a short run.
 _ALLOCATIONS_PER_COLLECTION = 100_000
 
@@ -33,22 +28,27 @@ class _Interrupted(RockbuildError):
     exit_code = 130
 
 
-class _Commands(click.Group):
+class _Commands(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS:
-            command: click.Command = importlib.import_module(f"rockbuild.cli.commands.{cmd_name}").command
+            module = importlib.import_module(f"rockbuild.cli.commands.{COMMANDS[cmd_name]}")
+            command: click.Command = getattr(module, f"{cmd_name}_command")
             return command
         if ctx.resilient_parsing:
             return None
         hint = suggest(cmd_name, COMMANDS, f"to build a component, type: rockbuild build {cmd_name}")
         raise UsageError("usage", f'there is no command "{cmd_name}"', hint=hint)
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        implied = args[0].startswith("-") and args[0] not in _OWN_OPTIONS if args else not ctx.resilient_parsing
-        return super().parse_args(ctx, ["build", *args] if implied else args)
+    def sections(self) -> dict[str, tuple[str, ...]]:
+        return dict(SECTIONS.values())
+
+    def command_first(self, ctx: click.Context, args: list[str]) -> list[str]:
+        args = super().command_first(ctx, args)
+        implied = args[0].startswith("-") and args[0] not in OWN_OPTIONS if args else not ctx.resilient_parsing
+        return ["build", *args] if implied else args
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -58,7 +58,7 @@ def rockbuild() -> None:
 
     \b
     Without a command it builds:  rockbuild --targets gfx942,gfx1100
-    `rockbuild build --help` lists the options that every command takes.
+    `rockbuild help COMMAND` lists a command's options.
     """
 
 

@@ -1,8 +1,10 @@
 """The options that every command takes."""
 
 import contextlib
+import functools
+import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,18 @@ from click.core import ParameterSource
 from rockbuild.cli import completion
 from rockbuild.cli.invocation import Invocation
 from rockbuild.config.resolve import MemoryMoved
+from rockbuild.model import values
+from rockbuild.model.settings import GROUPS, OPTIONS, RELEASE, SETTINGS, VARIANT
+
+OWN_OPTIONS = ("--help", "-h", "--version")
+PROJECT = ("build_dir", RELEASE, VARIANT, "host")  # what decides which steps there are
+_COMPLETED = {"targets": completion.targets, "profile": completion.profiles}
+_OUTPUT = "Output"
+_OF_THE_OUTPUT = {
+    "as_json": ("--json", "Print one JSON object on standard output."),
+    "verbose": ("-v --verbose", "Print every phase of every component, as plain lines."),
+    "quiet": ("-q --quiet", "Print only warnings, errors and the answer."),
+}
 
 
 class UserPath(click.Path):
@@ -26,103 +40,95 @@ class UserPath(click.Path):
         return super().convert(os.path.expanduser(value), param, ctx)
 
 
-def _value(*names: str, metavar: str, help: str, **more: Any) -> click.Option:
-    return click.Option(names, metavar=metavar, help=help, **more)
+def _option(name: str, usage: str, help: str, **more: Any) -> click.Option:
+    *spellings, last = usage.split()
+    if last.startswith("-"):
+        return click.Option([*spellings, last, name], is_flag=True, default=None, help=help)
+    metavar = last.removesuffix("...")
+    complete = completion.components if metavar in ("COMPONENT", "COMPONENT[=PREFIX]") else _COMPLETED.get(name)
+    return click.Option(
+        [*spellings, name], metavar=metavar, multiple=metavar != last, help=help, shell_complete=complete, **more
+    )
 
 
-def _switch(*names: str, help: str) -> click.Option:
-    return click.Option(names, is_flag=True, default=None, help=help)
-
-
-def common_options() -> list[click.Option]:
-    path = click.Path()
-    return [
-        _value("--targets", metavar="LIST", multiple=True, shell_complete=completion.targets,
-               help='GPU targets, families, product names or "native".'),
-        _value("--manifest", metavar="NAME|FILE", type=path, help="The release or lock to build."),
-        _value("--profile", metavar="NAME", shell_complete=completion.profiles, help="A set of its components."),
-        _value("--set", "overrides", metavar="COMPONENT.OPTION=VALUE", multiple=True,
-               help="Set a CMake variable, or build.KEY of a recipe."),
-        _value("--unset", metavar="COMPONENT.OPTION", multiple=True, help="Forget an earlier --set."),
-        _value("--from-source", metavar="COMPONENT", multiple=True, shell_complete=completion.components,
-               help="Compile a component that has a prebuilt form."),
-        _value("--prebuilt", metavar="COMPONENT", multiple=True, shell_complete=completion.components,
-               help="Forget an earlier --from-source."),
-        _switch("--with-tests/--without-tests", help="Build and install tests and benchmarks."),
-        _switch("--debug-info/--no-debug-info", help="Add debug symbols, split off."),
-        _value("--against", metavar="PATH", type=path, help="Take the other components from a tree or tarball."),
-        _switch("--no-against", help="Forget an earlier --against."),
-        _value("--build-dir", metavar="DIR", type=path, help="Where to build; ./build by default."),
-        _value("--cache-dir", metavar="DIR", type=path, help="Where sources and results are kept."),
-        _value("-j", "--jobs", metavar="N", help="Jobs at once, over all components; the cores by default."),
-        _value("--memory", metavar="SIZE", help="A cap on the memory of all jobs, such as 16G."),
-        _switch("--host/--sandbox", help="Use the host's compilers and libraries, or the pinned ones."),
-        _switch("--require-sandbox", help="Fail rather than fall back to --host."),
-        _value("--host-path", metavar="PATH", help="Where --host looks for programs."),
-        _switch("--install-tools", help="As root, install what the host lacks."),
-        _switch("--host-cmake/--pinned-cmake", help="With --host, use the host's cmake and ninja."),
-        _value("--system", metavar="COMPONENT[=PREFIX]", multiple=True, shell_complete=completion.components,
-               help="With --host, take a component from the system."),
-        _value("--no-system", metavar="COMPONENT", multiple=True, shell_complete=completion.components,
-               help="Forget an earlier --system."),
-        _switch("--bundle-libraries/--system-libraries", help="With --host, copy system libraries in, or not."),
-        _value("--prefix", metavar="DIR", help="Where the tree is to be installed."),
-        _value("--libdir", metavar="DIR", help="The folder of libraries within the prefix; lib by default."),
-        _switch("--env-flags/--no-env-flags", help="Apply CPPFLAGS, CFLAGS, CXXFLAGS and LDFLAGS to host code."),
-        _switch("--compiler-cache/--no-compiler-cache", help="Reuse the objects of earlier compiles."),
-        _switch("--offline/--online", help="Download nothing."),
-        _value("--bundle", metavar="FILE", type=path, help="Build from this bundle; with `fetch`, write it."),
-        _value("--mirror", "mirrors", metavar="URL|DIR", multiple=True, help="Try this place first for downloads."),
-        _value("--snapshot-url", metavar="URL", help='Debian\'s snapshot service, tried last; "" for none.'),
-        _value("--cache-limit", metavar="SIZE", help="Shrink the cache to this after a build, and in `cache gc`."),
-        _value("--remote-cache", metavar="URL|DIR", help='Take results from a shared cache; "" for none.'),
-        _switch("--push/--no-push", help="Also write to it."),
-        _value("--sign-key", metavar="FILE", type=path, help="Sign what is pushed with this private key."),
-        _value("--trust", metavar="KEY", multiple=True, help="Accept only what one of these public keys signed."),
-        _value("--remote-timeout", metavar="SECONDS", help="How long a cache or cluster may be silent; 20 by default."),
-        _value("--cluster", metavar="ADDRESS", help='Build on the workers of a Dask scheduler; "" for none.'),
-        _value("--tls", metavar="DIR", type=path, help="The cluster's ca.pem, cert.pem and key.pem."),
-        _switch("-k", "--keep-going", help="After a failure, build all that does not need it."),
-        _switch("--verify/--no-verify", help="Check the tree after changing it."),
-        _switch("--gpu", help="Give shell, test and verify the GPU's device files."),
-        _switch("--json", "as_json", help="Print one JSON object on standard output."),
-    ]  # fmt: skip
-
-
-def given_flags(context: click.Context) -> dict[str, Any]:
-    names = {option.name for option in common_options()}
-    return {
-        name: value
-        for name, value in context.params.items()
-        if name in names and context.get_parameter_source(name) == ParameterSource.COMMANDLINE
-    }
+@functools.cache
+def common_options() -> dict[click.Option, tuple[str, str]]:
+    """Each with its group and its setting."""
+    options = {}
+    for name in OPTIONS:
+        setting = SETTINGS[name]
+        kind = click.Path() if setting.reader in (values.path, values.manifest) else None
+        options[_option(name, setting.usage, setting.help, type=kind)] = setting.group, name
+        if setting.undo:
+            undoing = _option(setting.undoing, setting.undo, f"Forget an earlier --{setting.option}.")
+            options[undoing] = setting.group, name
+    return options | {_option(name, *rest): (_OUTPUT, name) for name, rest in _OF_THE_OUTPUT.items()}
 
 
 class Command(click.Command):
     """Adds the common options, and calls its function with an Invocation in their place."""
 
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+    def __init__(self, *arguments: Any, shown: tuple[str, ...], **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
-        self._own = [parameter.name for parameter in self.params if parameter.name]
+        self._own, self._shown = list(self.params), {*shown, _OUTPUT}
         self.params += common_options()
 
     def invoke(self, ctx: click.Context) -> Any:
         assert self.callback
+        own = {each.name: ctx.params[each.name] for each in self._own if each.name}
+        given = (name for name in ctx.params if ctx.get_parameter_source(name) == ParameterSource.COMMANDLINE)
+        flags = {name: ctx.params[name] for name in given if name not in own}
         while True:
-            invocation = Invocation(given_flags(ctx), as_json=bool(ctx.params["as_json"]))
-            with contextlib.suppress(MemoryMoved):
-                return self.callback(invocation, **{name: ctx.params[name] for name in self._own})
+            with contextlib.suppress(MemoryMoved), Invocation(dict(flags)) as invocation:
+                return self.callback(invocation, **own)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        records = [(each.name, record) for each in self.params if (record := each.get_help_record(ctx))]
-        for title, own in (("Options", True), ("Common options", False)):
-            if rows := [record for name, record in records if (name in self._own) == own]:
+        own = [each for each in self._own if isinstance(each, click.Option)]
+        sections: dict[str, list[click.Option]] = {"Options": own} | {group: [] for group in (*GROUPS, _OUTPUT)}
+        for option, (group, name) in common_options().items():
+            if self._shown & {group, name}:
+                sections[group].append(option)
+        for title, options in sections.items():
+            if rows := [record for each in options if (record := each.get_help_record(ctx))]:
                 with formatter.section(title):
                     formatter.write_dl(rows, col_max=40)
+        if not self._shown.issuperset(GROUPS):
+            formatter.write("\nIt also accepts the other common options, which `rockbuild help build` lists.\n")
 
 
-def subcommand(name: str, **settings: Any) -> Callable[[Callable[..., None]], Command]:
-    return click.command(name, cls=Command, context_settings=settings)
+class Group(click.Group):
+    """Hands the options that stand before a command to that command."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, self.command_first(ctx, args))
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in self.sections().items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            rows = [(f"{each.name:10}", (each.help or "").partition("\n\n")[0]) for each in commands]
+            with formatter.section(title):  # click would cut each summary to one line
+                formatter.write_dl(rows)
+
+    def sections(self) -> Mapping[str, Iterable[str]]:
+        return {"Commands": self.commands}
+
+    def command_first(self, ctx: click.Context, args: list[str]) -> list[str]:
+        names = self.list_commands(ctx)
+        if not args or args[0] in names or args[0] in OWN_OPTIONS or set(names).isdisjoint(args):
+            return args
+        # Only a parser can tell a command from a value, as in `--build-dir build package`.
+        lenient = {"ignore_unknown_options": True, "allow_extra_args": True, "allow_interspersed_args": False}
+        probe = click.Command(None, lenient, params=list(common_options()), add_help_option=False)
+        rest = probe.make_context(None, list(args), resilient_parsing=True).args
+        at = len(args) - len(list(itertools.dropwhile(lambda word: word.startswith("-"), rest)))
+        if at < len(args) and args[at] in names and "--" not in args[:at]:
+            return [args[at], *args[:at], *args[at + 1 :]]
+        return args
+
+
+def subcommand(name: str, *shown: str, **settings: Any) -> Callable[[Callable[..., None]], Command]:
+    """`shown` are the settings, or groups of them, that its help lists."""
+    return click.command(name, cls=Command, shown=shown, context_settings=settings)
 
 
 shell_choice = click.Choice(["bash", "zsh", "fish"])

@@ -6,19 +6,13 @@ Entries keep their order and spelling here, and the later wins: telling which me
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from rockbuild.model.settings import SETTINGS
+from rockbuild.model.values import added_up
+
 Warn = Callable[[str], None]
 
 # Each setting, with the flag that undoes an entry of it.
-UNDOING = {"overrides": "unset", "from_source": "prebuilt", "system": "no_system"}
-
-
-def added_up(*layers: Any) -> dict[str, Any]:
-    entries: dict[str, Any] = {}
-    for layer in layers:
-        for name, value in layer.items() if isinstance(layer, Mapping) else dict.fromkeys(layer).items():
-            entries.pop(name, None)
-            entries[name] = value
-    return entries
+UNDOING = {name: setting.undoing for name, setting in SETTINGS.items() if " " in setting.undo}
 
 
 def without_entries(entries: Any, unwanted: Iterable[str], manifest: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from rockbuild.basics.errors import UsageError
 from rockbuild.basics.undecodable import UNDECODABLE
-from rockbuild.config.resolve import lock_needs_host, locked_settings
+from rockbuild.config.resolve import lock_needs_host, locked_settings, settings_to_lock
 from rockbuild.model.buildroot_lock import LOCK_NAME
 from rockbuild.model.release import Release, load_release
 from rockbuild.model.schema import MANIFEST_FORMAT
@@ -35,7 +35,7 @@ def lock_document(project: Project, members: Iterable[str], *, host: bool) -> Lo
     if settings.system:  # the project's release has lost the pins of those components
         release = with_overrides(load_release(settings.manifest), settings.overrides)
     profiles = {"default": sorted(project.graph.to_run(members))}
-    return _document(release, _settings(replace(settings, host=host), project.targets), profiles)
+    return _document(release, settings_to_lock(replace(settings, host=host), project.targets), profiles)
 
 
 def _document(release: Release, settings: dict[str, Any], profiles: dict[str, list[str]]) -> LockDocument:
@@ -55,24 +55,6 @@ def _document(release: Release, settings: dict[str, Any], profiles: dict[str, li
             for name, each in release.components.items()
         },
         "files": {name: _embedded(file.content) for name in _file_names(release) if (file := release.read(name))},
-    }
-
-
-def _settings(settings: Settings, targets: tuple[str, ...]) -> dict[str, Any]:
-    """Every setting that can change the tree's bytes and is not already part of a recipe."""
-    return {
-        "targets": list(targets),
-        "from-source": sorted(settings.from_source),
-        "with-tests": settings.with_tests,
-        "debug-info": settings.debug_info,
-        "host": settings.host,
-        "host-cmake": settings.host_cmake,
-        "system": dict(settings.system),
-        "bundle-libraries": settings.bundle_libraries,
-        "libdir": settings.libdir,
-        "host-flags": dict(settings.host_flags),
-        "epoch": settings.effective_epoch,
-        **({"prefix": settings.prefix} if settings.prefix else {}),
     }
 
 

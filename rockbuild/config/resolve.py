@@ -8,27 +8,25 @@ from pathlib import Path
 from typing import Any
 
 from rockbuild.basics.errors import UsageError, suggest
-from rockbuild.config.accumulating import UNDOING, Warn, accumulated, added_up, without_entries
-from rockbuild.config.values import BY_PUBLIC_NAME, PUBLIC_NAMES, read_value
-from rockbuild.model.settings import DEFAULT_MANIFEST, Origin, Settings, is_manifest_path
+from rockbuild.config.accumulating import UNDOING, Warn, accumulated, without_entries
+from rockbuild.model.settings import (
+    DEFAULT_MANIFEST,
+    OPTIONS,
+    SETTINGS,
+    Origin,
+    Settings,
+    Trait,
+    checked_bundle,
+    having,
+)
+from rockbuild.model.values import added_up, is_manifest_path
 from rockbuild.store.files import read_json, write_atomically, write_json
 
 CONFIG_FORMAT = 1
 CONFIG_FILE = "rockbuild.toml"
 
-_REMEMBERED = (
-    *("targets", "manifest", "profile", "host", "host_path", "host_cmake", "overrides", "from_source"),
-    *("cache_dir", "with_tests", "debug_info", "against", "develop"),
-    *("system", "bundle_libraries", "prefix", "libdir", "env_flags", "bundle", "remote_cache", "trust"),
-)
-_LOCKED = (
-    *("targets", "from_source", "with_tests", "debug_info", "host", "system", "bundle_libraries", "libdir", "prefix"),
-    *("host_cmake", "host_flags", "epoch"),
-)
-# Any other variable that is empty counts as unset, which is how CI systems pass one on.
-_NONE_IF_EMPTY = ("snapshot_url", "remote_cache", "cluster")
-# These name things of one manifest, and are forgotten when the folder moves to another.
-_OF_THE_MANIFEST = ("profile", "overrides", "from_source", "develop", "system", "bundle")
+_REMEMBERED, _LOCKED = having(Trait.REMEMBERED), having(Trait.LOCKED)
+_BY_KEY = {option: name for name, option in OPTIONS.items()} | {"mirrors": "mirrors"}
 
 Values = dict[str, Any]
 
@@ -46,26 +44,26 @@ def _from_file() -> Values:
     file = read_toml(path)
     values = {}
     for key, value in file.data.items():
-        name = BY_PUBLIC_NAME.get(key.replace("_", "-"))
+        name = _BY_KEY.get(key.replace("_", "-"))
         if name:
-            values[name] = read_value(name, value, path.parent, partial(file.where, key))
+            values[name] = SETTINGS[name].read(value, path.parent, partial(file.where, key))
         elif key == "format" and value != CONFIG_FORMAT:
             message, hint = f"this rockbuild reads format {CONFIG_FORMAT}, not {value!r}", "write: format = 1"
             raise UsageError("unknown-key", message, where=file.where(key), hint=hint)
         elif key != "format":
-            hint = suggest(key, BY_PUBLIC_NAME, "the keys are the long options of `rockbuild build --help`")
+            hint = suggest(key, _BY_KEY, "the keys are the long options of `rockbuild build --help`")
             raise UsageError("unknown-key", f'unknown setting "{key}"', where=file.where(key), hint=hint)
     return values
 
 
 def _from_environment() -> Values:
     values = {}
-    for public, name in BY_PUBLIC_NAME.items():
+    for public, name in _BY_KEY.items():
         variable = "ROCKBUILD_" + public.upper().replace("-", "_")
-        if (text := os.environ.get(variable)) or (text == "" and name in _NONE_IF_EMPTY):
-            values[name] = read_value(name, text, Path.cwd(), partial(str, variable))
+        if (text := os.environ.get(variable)) or (text == "" and Trait.MAY_BE_EMPTY in SETTINGS[name].traits):
+            values[name] = SETTINGS[name].read(text, Path.cwd(), partial(str, variable))
     if text := os.environ.get("SOURCE_DATE_EPOCH"):
-        values["epoch"] = read_value("epoch", text, Path.cwd(), partial(str, "SOURCE_DATE_EPOCH"))
+        values["epoch"] = SETTINGS["epoch"].read(text, Path.cwd(), partial(str, "SOURCE_DATE_EPOCH"))
     return values
 
 
@@ -76,17 +74,24 @@ def locked_settings(manifest: str) -> Values:
     from rockbuild.model.tomlfile import read_toml
 
     file = read_toml(Path(manifest))
-    table = file.data.get("settings")
-    if not isinstance(table, dict):
+    held = file.data.get("settings")
+    if not isinstance(held, dict):
         return {}
     values: Values = {"profile": "default", "prefix": None, "overrides": {}, "env_flags": False}
-    for key, value in table.items():
+    for key, value in held.items():
         name = key.replace("-", "_")
         if name not in _LOCKED:
             hint = suggest(name, _LOCKED, "a newer rockbuild may have written it")
             raise UsageError("unknown-key", f'unknown setting "{key}"', where=file.where("settings", key), hint=hint)
-        values[name] = read_value(name, value, file.path.parent, partial(file.where, "settings", key))
+        values[name] = SETTINGS[name].read(value, file.path.parent, partial(file.where, "settings", key))
     return values | {"targets": values.get("targets") or None}
+
+
+def settings_to_lock(settings: Settings, targets: tuple[str, ...]) -> Values:
+    """The table that `locked_settings` reads."""
+    values = {name: getattr(settings, name) for name in _LOCKED}
+    values |= {"targets": list(targets), "from_source": sorted(settings.from_source), "epoch": settings.effective_epoch}
+    return {name.replace("_", "-"): value for name, value in values.items() if value is not None}
 
 
 def _plain(value: Any) -> Any:
@@ -106,7 +111,7 @@ def resolve_settings(flags: Mapping[str, Any], warn: Warn = lambda message: None
     # Naming a lock asks for what it holds. After that, the folder's own changes to it last.
     named = "manifest" in given or "manifest" not in remembered
     earlier = written | remembered | locked if named else written | locked | remembered
-    values = earlier | given | accumulated(earlier, given, flags, manifest, warn)
+    values = earlier | given | accumulated(earlier, given, flags, manifest, warn) | {"manifest": manifest}
 
     if values.get("env_flags") or "env_flags" in given:
         values.pop("host_flags", None)
@@ -116,9 +121,10 @@ def resolve_settings(flags: Mapping[str, Any], warn: Warn = lambda message: None
         values["host"] = False
     if values.get("host") and not (written | remembered | given).get("host"):
         raise lock_needs_host(Path(manifest))
-    if flags.get("host_cmake") and not values.get("host"):
-        raise UsageError("usage", "--host-cmake has no effect in the sandbox", hint="add --host")
-    return Settings(**values, origin=Origin(folder.build_dir, state, frozenset(flags), frozenset({*flags, *given})))
+    settings = Settings(**values, origin=Origin(folder.build_dir, state, frozenset(flags), frozenset({*flags, *given})))
+    if "host_cmake" in flags:
+        settings.refuse_idle_host_cmake()
+    return settings
 
 
 def lock_needs_host(path: Path) -> UsageError:
@@ -137,14 +143,11 @@ def _given(flags: Mapping[str, Any], written: Values) -> Values:
     """By flags and variables."""
     given = _from_environment()
     for name, value in flags.items():
-        if name in PUBLIC_NAMES:
-            read = read_value(name, value, Path.cwd(), partial(str, f"--{PUBLIC_NAMES[name]}"))
+        if name in OPTIONS:
+            read = SETTINGS[name].read(value, Path.cwd(), partial(str, f"--{OPTIONS[name]}"))
             given[name] = added_up(given.get(name, {}), read) if name == "overrides" else read
     if "bundle" in given:
-        from rockbuild.model.bundle import require_bundle
-
-        require_bundle(Path(given["bundle"]))
-        given["bundle"] = os.path.realpath(given["bundle"])
+        given["bundle"] = checked_bundle(given["bundle"])
         if "manifest" not in written | given:
             given["manifest"] = given["bundle"]
     return given
@@ -154,10 +157,7 @@ def _remembered(state: Values, build_dir: Path, written: Values, given: Values, 
     """What still holds of the build folder's memory."""
     if state.get("format", CONFIG_FORMAT) != CONFIG_FORMAT:
         raise UsageError("newer-format", f"{build_dir} was made by a newer rockbuild", hint="use another --build-dir")
-    # The folder's memory outranks rockbuild.toml, except where that file has been edited since.
-    seen = state.get("file", {})
-    compared = () if "file" not in state else written if _file_is_elsewhere(state) else PUBLIC_NAMES
-    edited = {name for name in compared if _plain(written.get(name)) != seen.get(name)}
+    edited = _edited(state, written)  # elsewhere, the folder's memory outranks rockbuild.toml
     known = set(_REMEMBERED) - (edited - UNDOING.keys())
     remembered = {name: value for name, value in state.get("settings", {}).items() if name in known}
     last_manifest = state.get("settings", {}).get("manifest")
@@ -167,13 +167,22 @@ def _remembered(state: Values, build_dir: Path, written: Values, given: Values, 
             remembered["manifest"] = last_manifest = str(saved_bundle_lock(Path(build_dir)))
     if (written | remembered | given).get("manifest") == last_manifest:
         for name in edited & UNDOING.keys() & remembered.keys():  # what commands added to the file's entries stays
-            remembered[name] = added_up(
-                without_entries(remembered[name], seen.get(name) or (), last_manifest), written.get(name, ())
-            )
+            added = without_entries(remembered[name], state["file"].get(name) or (), last_manifest)
+            remembered[name] = added_up(added, written.get(name, ()))
         return remembered
+    return _for_another_manifest(remembered, warn)
+
+
+def _edited(state: Values, written: Values) -> set[str]:
+    """What has changed in rockbuild.toml since the folder last saw it."""
+    compared = () if "file" not in state else written if _file_is_elsewhere(state) else OPTIONS
+    return {name for name in compared if _plain(written.get(name)) != state["file"].get(name)}
+
+
+def _for_another_manifest(remembered: Values, warn: Warn) -> Values:
     if lost := [*remembered.get("develop", ()), *remembered.get("overrides", ())]:
         warn(f"the manifest has changed, so what `develop` and --set said of {', '.join(lost)} no longer applies")
-    return {name: value for name, value in remembered.items() if name not in _OF_THE_MANIFEST}
+    return {name: value for name, value in remembered.items() if name not in having(Trait.OF_MANIFEST)}
 
 
 def _file_is_elsewhere(state: Mapping[str, Any]) -> bool:

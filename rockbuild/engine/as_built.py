@@ -5,27 +5,21 @@ from collections.abc import Collection
 from typing import Any
 
 from rockbuild.basics.errors import UsageError
-from rockbuild.config.accumulating import UNDOING
 from rockbuild.config.resolve import resolve_settings
-from rockbuild.config.values import PUBLIC_NAMES
 from rockbuild.dist.assemble import TreeRecord
-from rockbuild.model.settings import Settings
+from rockbuild.model.settings import OPTIONS, SETTINGS, Settings, Trait, having
 from rockbuild.planner.plan import Project, load_project, make_plan
 
-_OF_THE_FILES = (
-    *("targets", "overrides", "from_source", "with_tests", "debug_info", "system", "bundle_libraries", "libdir"),
-    "env_flags",
-)
+_OF_THE_FILES = having(Trait.OF_FILES)
 # These may change for reasons that say nothing of the tree, so they count only when they are given.
 _IF_GIVEN = ("manifest", "against")
-_UNDOING = {flag: setting for setting, flag in UNDOING.items()} | {"no_against": "against"}
+_UNDOING = {setting.undoing: name for name, setting in SETTINGS.items() if setting.undo}
 
 
 def variant_of(project: Project) -> dict[str, Any]:
     """The settings that decide a tree, as they read back from JSON."""
     settings = project.settings
-    plain = (*_OF_THE_FILES, "host", "host_cmake", "host_path", "host_flags", "profile")
-    return {name: getattr(settings, name) for name in plain} | {
+    return {name: getattr(settings, name) for name in having(Trait.OF_FILES | Trait.OF_TREE)} | {
         "targets": list(project.targets),
         "from_source": sorted(set(settings.from_source)),
         "manifest": os.path.realpath(settings.manifest) if os.sep in settings.manifest else settings.manifest,
@@ -65,7 +59,7 @@ def _require(project: Project, names: set[str], *, whole_profile: bool) -> None:
         built, asked = built | {"profile": sorted(record.components)}, asked | {"profile": sorted(members)}
         differing = differing - {"profile"} if members == record.components.keys() else differing | {"profile"}
     if differing:
-        options = {f"--{PUBLIC_NAMES.get(name, 'env-flags')}": name for name in sorted(differing)}
+        options = {f"--{OPTIONS.get(name, 'env-flags')}": name for name in sorted(differing)}
         details = [f"{option}: the tree has {built.get(name)}, not {asked[name]}" for option, name in options.items()]
         message = f"the tree was not built with this {', '.join(options)}"
         hint = "run `rockbuild build` with these options first"

@@ -12,7 +12,7 @@ from rockbuild.engine.stamp import Watched
 from rockbuild.model import proofs
 from rockbuild.model.buildroot_lock import LOCK_NAME
 from rockbuild.model.data import DATA, PACKAGE
-from rockbuild.model.settings import is_manifest_path
+from rockbuild.model.values import is_manifest_path
 from rockbuild.store.host_files import LISTED, UNKNOWN, path_of
 from rockbuild.store.store import Result
 

@@ -14,9 +14,9 @@ from rockbuild.basics.errors import UsageError, suggest
 from rockbuild.model.data import DATA
 from rockbuild.model.layers import merge, unset
 from rockbuild.model.schema import Manifest, Pin, Recipe, RecipeFields, Source
-from rockbuild.model.settings import is_manifest_path
 from rockbuild.model.tomlfile import TomlFile, display_path, read_toml
 from rockbuild.model.validation import validate, validate_merged
+from rockbuild.model.values import is_manifest_path
 
 MAX_EXTENDS = 16
 _OVERRIDABLE = {name.replace("_", "-") for name in RecipeFields.model_fields}

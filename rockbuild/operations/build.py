@@ -120,6 +120,8 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
             keys = {each["key"] for each in record.components.values() if record.verified}
             passed = [name for name, result in progress.results.items() if result.key in keys]
             outcome.errors += pusher.finish({*passed, *(planned.steps.keys() - planned.members)})
+        for failure in outcome.errors:
+            failure.of_build = settings.build_dir, settings.manifest
         outcome.seconds = round((time.time_ns() - started_ns) / 1e9, 2)
         if progress.usages:
             runs.save_run(session, planned, progress, outcome, started_ns / 1e9)

@@ -19,8 +19,9 @@ from rockbuild.model.editor_schema import editor_schemas
 from rockbuild.model.events import Listener
 from rockbuild.model.release import Component, Release, load_release
 from rockbuild.model.schema import MANIFEST_FORMAT
-from rockbuild.model.settings import Settings, is_manifest_path
+from rockbuild.model.settings import Settings
 from rockbuild.model.tomlfile import read_toml
+from rockbuild.model.values import is_manifest_path
 from rockbuild.store.files import write_atomically
 
 _MANIFEST = """\

@@ -95,7 +95,7 @@ def shippable(session: Session, choices: Choices) -> Product:
     ]
     faults += ["part of it comes from --against"] if stack["against"] else []
     if faults and not choices.allow_develop:
-        hint = "return to the pins (`develop --stop`, --no-against) and build, or pass --allow-develop"
+        hint = "return to the pins (`rockbuild develop --stop NAME`, --no-against) and build, or pass --allow-develop"
         raise RockbuildError("developed", "the tree does not come from its pins alone", hint=hint, details=faults)
 
     results = {

@@ -51,7 +51,7 @@ def load_project(settings: Settings) -> Project:
     refuse_unsupported(release, targets)
     graph = Graph(release, with_tests=settings.with_tests, targets=targets)
     for name in system.keys() & {*settings.develop, *settings.from_source}:
-        how = f"`develop --stop {name}`" if name in settings.develop else f"--prebuilt {name}"
+        how = f"`rockbuild develop --stop {name}`" if name in settings.develop else f"--prebuilt {name}"
         message = f"{name} is to be built from source, but --system takes it from {system[name]}"
         raise UsageError("usage", message, hint=f"end one of the two, with --no-system or {how}")
     return Project(

@@ -31,7 +31,7 @@ class Shelf:
             shutil.move(folder / path, place / folder.name / path)
         more = f" and {len(theirs) - _NAMES_SHOWN} more" if len(theirs) > _NAMES_SHOWN else ""
         message = f"{folder} held what rockbuild did not write: {', '.join(sorted(theirs)[:_NAMES_SHOWN])}{more}"
-        hint = "`rockbuild develop` is for edits to a source, and a recipe's [install] table for additions to the tree"
+        hint = "`rockbuild develop NAME` is for edits to a source, and a recipe's [install] table adds to the tree"
         self.listener(Notice(f"{message}; it is now in {place / folder.name}", hint, warning=True))
 
     def clear(self, folder: Path, theirs: Collection[str]) -> None:

@@ -28,17 +28,20 @@ def lasting_lines(event: Event) -> list[str]:
 
 
 class PlainView:
-    def __init__(self) -> None:
+    def __init__(self, *, verbose: bool, quiet: bool) -> None:
+        self._verbose, self._quiet = verbose, quiet
         self._lock = threading.Lock()
         self._last_heard: dict[str, float] = {}
 
     def __call__(self, event: Event) -> None:
+        if self._quiet and not (isinstance(event, Notice) and event.warning):
+            return
         with self._lock:
             remark(*lasting_lines(event), *self._passing_lines(event))
 
     def _passing_lines(self, event: Event) -> list[str]:
         match event:
-            case Phase(component=name, phase=phase) if phase.startswith(_PHASES_SHOWN) and phase != "build root":
+            case Phase(component=name, phase=phase) if self._shows(phase):
                 if not phase.startswith("waiting") or self._is_due(f"{name} {phase}", at_first=True):
                     return [f"{name}: {phase}"]
             case Progress(component=name, done=done, total=total) if self._is_due(name):
@@ -48,6 +51,9 @@ class PlainView:
             case Transfer(name=name, done=done, total=total, finished=False) if self._is_due(name):
                 return [f"downloading {name}, {format_size(done)}" + (f" of {format_size(total)}" if total else "")]
         return []
+
+    def _shows(self, phase: str) -> bool:
+        return self._verbose or (phase.startswith(_PHASES_SHOWN) and phase != "build root")
 
     def _is_due(self, subject: str, *, at_first: bool = False) -> bool:
         now = time.monotonic()

@@ -1,22 +1,14 @@
-"""Choosing the view for a run."""
+"""Starting the live view."""
 
 import contextlib
-import sys
 import threading
 from collections.abc import Iterator
 
 from rockbuild.model.events import Event, Listener, Notice
-from rockbuild.ui.plain import PlainView
-from rockbuild.ui.text import is_terminal
 
 
 @contextlib.contextmanager
-def watching() -> Iterator[Listener]:
-    plain = PlainView()
-    if not is_terminal(sys.stderr):
-        yield plain
-        return
-
+def live_view(plain: Listener) -> Iterator[Listener]:
     # Importing rich takes as long as a whole run with nothing to do, so the live view waits for real work.
     live: list[Listener] = []
     lock = threading.Lock()

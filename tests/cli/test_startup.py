@@ -12,7 +12,7 @@ import pytest
 from support.stack import write
 
 import rockbuild
-from rockbuild.cli.main import COMMANDS
+from rockbuild.cli.commands import COMMANDS
 
 SCRIPT = Path(sys.executable).with_name("rockbuild")
 

@@ -1,1 +1,12 @@
-"""One thin module for each command. Each imports the engine only when it runs, so that --help is quick."""
+"""One module for each section of --help. A command imports the engine only when it runs, so that start-up is quick."""
+
+# Each module, with its title and its commands. A command NAME is the module's NAME_command.
+SECTIONS = {
+    "builds": ("Build", ("build", "plan", "fetch", "verify", "clean", "doctor")),
+    "questions": ("Find out", ("why", "log", "report", "list", "targets", "graph")),
+    "development": ("Use and develop", ("env", "run", "develop", "shell", "test")),
+    "manifests": ("Keep your own manifest", ("init", "pin", "patch", "lock", "schema")),
+    "shipping": ("Ship", ("package", "install", "repro", "nightly", "bisect")),
+    "machines": ("Set up", ("cache", "worker", "completion", "help")),
+}
+COMMANDS = {name: module for module, (_, names) in SECTIONS.items() for name in names}

@@ -1,19 +1,22 @@
+"""Setting up a machine: its cache, its place in a cluster, and its shell."""
+
 from pathlib import Path
 
 import click
+from click.shell_completion import get_completion_class
 
 from rockbuild.basics.errors import RockbuildError
 from rockbuild.basics.extras import require_extra
 from rockbuild.basics.units import format_size
 from rockbuild.cli.invocation import Invocation
-from rockbuild.cli.options import UserPath, subcommand
+from rockbuild.cli.options import Group, UserPath, shell_choice, subcommand
 from rockbuild.store import collecting
 from rockbuild.store.files import is_ours
 from rockbuild.store.store import Store
 from rockbuild.ui.text import table
 
 
-@subcommand("info")
+@subcommand("info", "cache_dir")
 def info(invocation: Invocation) -> None:
     """Say what the local cache holds."""
     store = Store(invocation.settings.cache_dir)
@@ -23,7 +26,7 @@ def info(invocation: Invocation) -> None:
     invocation.answer(document, [f"{store.root}: {results} results", *table(rows)])
 
 
-@subcommand("verify")
+@subcommand("verify", "cache_dir")
 def verify(invocation: Invocation) -> None:
     """Read every stored file, and remove those that are damaged."""
     store = Store(invocation.settings.cache_dir)
@@ -35,7 +38,7 @@ def verify(invocation: Invocation) -> None:
     invocation.answer({"files": count, "damaged": damaged}, [f"{count - len(damaged)} files are sound"], errors)
 
 
-@subcommand("gc")
+@subcommand("gc", "cache_dir", "cache_limit")
 def gc(invocation: Invocation) -> None:
     """Remove what nothing refers to and, with --cache-limit, what was used longest ago."""
     store = Store(invocation.settings.cache_dir)
@@ -57,6 +60,43 @@ def keygen(invocation: Invocation, file: Path) -> None:
     invocation.answer({"private_key": file, "public_key": public}, [public])
 
 
-command = click.Group(
+cache_command = Group(
     "cache", [info, verify, gc, keygen], help="Inspect, check or shrink the cache; make a signing key."
 )
+
+
+@subcommand("worker", "cache_dir", "jobs", "memory", "tls")
+@click.argument("address")
+@click.option(
+    "--listen", metavar="HOST", help="This machine's address; by default the one that leads to the scheduler."
+)
+def worker_command(invocation: Invocation, address: str, listen: str | None) -> None:
+    """Join a Dask scheduler, and build its steps with -j cores and --memory."""
+    require_extra("cluster", "`rockbuild worker`")
+    from rockbuild.engine.cluster.worker import serve
+
+    serve(invocation.settings, address, listen, invocation.listener)
+    invocation.answer({}, ["the scheduler has gone"])
+
+
+@subcommand("completion")
+@click.argument("shell", type=shell_choice)
+def completion_command(invocation: Invocation, shell: str) -> None:
+    """Print the completion script for a shell.
+
+    \b
+    bash, zsh:  eval "$(rockbuild completion bash)"
+    fish:       rockbuild completion fish | source
+    """
+    completer = get_completion_class(shell)
+    assert completer
+    script = completer(click.get_current_context().find_root().command, {}, "rockbuild", "_ROCKBUILD_COMPLETE").source()
+    invocation.answer({"script": script}, [script])
+
+
+@subcommand("help")
+@click.argument("words", nargs=-1, metavar="[COMMAND]...")
+def help_command(invocation: Invocation, words: tuple[str, ...]) -> None:
+    """Describe a command, or list them all."""
+    root = click.get_current_context().find_root().command
+    root.main([*words, "--help"], prog_name="rockbuild", standalone_mode=False)

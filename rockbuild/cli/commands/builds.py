@@ -1,0 +1,115 @@
+"""Building, and checking the machine and the tree."""
+
+import os
+from pathlib import Path
+
+import click
+
+from rockbuild import api
+from rockbuild.basics.errors import UsageError
+from rockbuild.cli.invocation import Invocation
+from rockbuild.cli.options import PROJECT, UserPath, components_argument, dependents_option, subcommand
+from rockbuild.model.events import ignore
+from rockbuild.model.settings import GROUPS, ISOLATION, NETWORK
+from rockbuild.ui.outcomes import build_summary, plan_table, simulation_table
+from rockbuild.ui.text import table
+
+
+@subcommand("build", *GROUPS)
+@components_argument
+@dependents_option
+def build_command(invocation: Invocation, components: tuple[str, ...], dependents: bool) -> None:
+    """Build the named components and what they need, or the whole profile."""
+    with invocation.watching() as listener:
+        outcome = api.build(invocation.settings, components, dependents=dependents, listener=listener)
+    invocation.answer(outcome.as_json(), build_summary(outcome), outcome.errors)
+
+
+@subcommand("plan", *PROJECT, "remote_cache", "trust", "jobs")
+@components_argument
+@dependents_option
+@click.option("--simulate", metavar="N", type=click.IntRange(1, 4096),
+              help="Replay recorded durations on up to N machines of -j cores.")  # fmt: skip
+def plan_command(invocation: Invocation, components: tuple[str, ...], dependents: bool, simulate: int | None) -> None:
+    """Say what would be built and why, and build nothing."""
+    outcome = api.plan(invocation.settings, components, dependents=dependents, listener=invocation.listener)
+    document, lines = outcome.as_json(), plan_table(outcome)
+    if simulate:
+        from rockbuild.operations import plan_simulate as simulating
+
+        document["simulation"] = simulating.simulate(invocation.settings, components, simulate, ignore)
+        lines += simulation_table(document["simulation"])
+    invocation.answer(document, lines)
+
+
+@subcommand("fetch", *PROJECT, NETWORK, "cache_dir")
+@components_argument
+def fetch_command(invocation: Invocation, components: tuple[str, ...]) -> None:
+    """Download all that a build needs, so that it can run with --offline.
+
+    With --bundle FILE, also write it all to one file, for another machine.
+    """
+    from rockbuild.operations.fetch import fetch
+    from rockbuild.operations.fetch_bundle import check_destination, write_bundle
+
+    invocation.refuse("only a build pushes", push=True)
+    flags = invocation.flags
+    bundle = Path(os.path.expanduser(flags.pop("bundle"))).absolute() if "bundle" in flags else None
+    settings = invocation.settings
+    if bundle:
+        check_destination(settings, bundle)
+    with invocation.watching() as listener:
+        failures = fetch(settings, components, listener)
+        errors = [error for error in failures.values() if error]
+        lines = [f"{len(failures) - len(errors)} of {len(failures)} components are in {settings.cache_dir}"]
+        if bundle and not errors:
+            write_bundle(settings, components, bundle, listener)
+            lines.append(f"wrote {bundle}; build from it with: rockbuild build --offline --bundle FILE")
+    statuses = {name: {"status": "failed" if error else "fetched"} for name, error in failures.items()}
+    invocation.answer({"components": statuses, "bundle": None if errors else bundle}, lines, errors)
+
+
+@subcommand("verify", "build_dir", "host", "gpu", "jobs")
+@components_argument
+@click.option("--tree", metavar="DIR", type=UserPath(), help="Check this tree, not the build folder's.")
+@click.option("--record", metavar="FILE", type=UserPath(), help="If all passes, add what that proves to this record.")
+def verify_command(invocation: Invocation, components: tuple[str, ...], tree: Path | None, record: Path | None) -> None:
+    """Audit the tree and run its smoke programs. Needs no GPU."""
+    from rockbuild.operations.verify import verify
+
+    folder = tree.resolve() if tree else invocation.settings.dist
+    with invocation.watching() as listener:
+        verdict = verify(invocation.settings, folder, components, listener, record)
+    lines = [] if verdict.problems else [f"{folder}: {verdict.summary()}"]
+    invocation.answer({"dist": folder, "paths": verdict.files, "smoke": verdict.smoke}, lines, verdict.errors())
+
+
+@subcommand("clean", "build_dir", "cache_dir")
+@components_argument
+@click.option("--forget", is_flag=True, help="Also forget the settings that the build folder remembers.")
+@click.option("--cache", is_flag=True, help="Also empty the cache: downloads, results and compiler caches.")
+def clean_command(invocation: Invocation, components: tuple[str, ...], forget: bool, cache: bool) -> None:
+    """Remove the tree, work folders and logs; or have the named components compiled again."""
+    from rockbuild.operations import clean as cleaning
+
+    settings = invocation.settings
+    if components and (forget or cache):
+        raise UsageError("usage", "--forget and --cache concern the whole folder", hint="name no component")
+    if components:
+        removed = cleaning.clean_components(settings, components, invocation.listener)
+    else:
+        removed = cleaning.clean_folder(settings, invocation.listener, forget=forget)
+        removed += cleaning.clean_cache(settings) if cache else []
+    invocation.answer({"removed": removed}, [f"removed {path}" for path in removed] or ["nothing to remove"])
+
+
+@subcommand("doctor", "build_dir", "cache_dir", "manifest", "profile", ISOLATION, "jobs", "memory")
+@components_argument
+def doctor_command(invocation: Invocation, components: tuple[str, ...]) -> None:
+    """Check that this machine can build, and list all that it lacks."""
+    from rockbuild.operations.doctor import examine_machine
+
+    findings = examine_machine(invocation.settings, components, invocation.listener)
+    document = {"checks": {each.subject: {"ok": not each.error, "text": each.text} for each in findings}}
+    rows = [(each.subject, "FAILS" if each.error else "ok", each.text) for each in findings]
+    invocation.answer(document, table(rows), [each.error for each in findings if each.error])

@@ -1,0 +1,132 @@
+"""Using the tree, and working on a component."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+
+from rockbuild.basics.errors import RockbuildError, UsageError
+from rockbuild.cli.invocation import Failed, Invocation
+from rockbuild.cli.options import UserPath, component_argument, shell_choice, subcommand
+from rockbuild.model.events import Notice
+
+
+@subcommand("env", "build_dir")
+@click.option("--shell", type=shell_choice, help="The syntax to print; that of $SHELL by default.")
+def env_command(invocation: Invocation, shell: str | None) -> None:
+    """Print the variables that make a shell use the tree.
+
+    \b
+    bash, zsh:  eval "$(rockbuild env)"
+    fish:       rockbuild env --shell fish | source
+    """
+    from rockbuild.dist.environment import shell_lines, tree_variables
+    from rockbuild.engine.as_built import require_as_flagged
+
+    require_as_flagged(invocation.settings)
+    variables = tree_variables(invocation.settings.dist, os.environ)
+    if invocation.as_json:
+        invocation.answer({"variables": variables}, [])
+    else:  # byte for byte, since a shell reads it
+        lines = shell_lines(variables, shell or os.path.basename(os.environ.get("SHELL", "")))
+        sys.stdout.buffer.write(os.fsencode("\n".join([*lines, ""])))
+
+
+@subcommand("run", "build_dir", allow_interspersed_args=False)
+@click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
+def run_command(invocation: Invocation, words: tuple[str, ...]) -> None:
+    """Run a command with the tree on its paths."""
+    from rockbuild.dist.environment import tree_variables
+    from rockbuild.engine.as_built import require_as_flagged
+
+    if not words[0]:
+        raise click.UsageError("the command is empty")
+    require_as_flagged(invocation.settings)
+    environment = os.environ | tree_variables(invocation.settings.dist, os.environ)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
+    try:
+        os.execvpe(words[0], words, environment)
+    except OSError as error:
+        hint = f"the tree's programs are in {invocation.settings.dist / 'bin'}"
+        raise RockbuildError("run", f'cannot run "{words[0]}": {error.strerror}', hint=hint) from None
+
+
+@subcommand("develop", "build_dir", "manifest", "offline")
+@component_argument
+@click.option("--source", metavar="DIR", type=UserPath(), help="Use this folder, git or not.")
+@click.option("--checkout", metavar="DIR", type=UserPath(), help="Make the checkout here.")
+@click.option("--stop", is_flag=True, help="Return to the pin. The checkout is left alone.")
+def develop_command(
+    invocation: Invocation, component: str, source: Path | None, checkout: Path | None, stop: bool
+) -> None:
+    """Build a component from a checkout, incrementally, from now on."""
+    from rockbuild.operations import develop as developing
+
+    if bool(source) + bool(checkout) + stop > 1:
+        raise UsageError("usage", "--source, --checkout and --stop exclude each other", hint="keep one")
+    settings = invocation.settings
+    with invocation.watching() as listener:
+        if stop:
+            name, folder = developing.stop(settings, component, listener)
+            lines = [f"{name} is built from its pin again; {folder} is left as it is"]
+        else:
+            name, folder = developing.start(settings, component, source, checkout, listener)
+            lines = [
+                f"{name} is now built from {folder}",
+                invocation.pasteable(f"edit there, then run: rockbuild build {name}"),
+                f"for clangd: --compile-commands-dir={settings.folders.work / name}",
+            ]
+    invocation.answer({"component": name, "source": folder, "developed": not stop}, lines)
+
+
+@subcommand("shell", "build_dir", "targets", "overrides", "host", "gpu")
+@component_argument
+@click.argument("words", nargs=-1, metavar="[-- COMMAND...]")
+def shell_command(invocation: Invocation, component: str, words: tuple[str, ...]) -> None:
+    """Enter a component's build environment, or run a command in it."""
+    from rockbuild.operations.shell import entering
+
+    invocation.refuse("only a build pushes", push=True)
+    with entering(invocation.settings, component, words, invocation.listener) as entrance:
+        terminal = {name: os.environ[name] for name in ("TERM",) if name in os.environ}
+        if not words:
+            note = f"`ninja` builds; $ROCKBUILD_SOURCE is a copy, so edit with `rockbuild develop {component}`"
+            invocation.listener(Notice(note))
+        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the child, which shares our terminal
+        with subprocess.Popen(
+            entrance.command,
+            cwd=entrance.folder,
+            env=entrance.environment | terminal,
+            stdout=sys.stderr if invocation.as_json else None,
+            umask=0o022,
+        ) as child:
+            try:
+                code = child.wait()
+            finally:
+                with contextlib.suppress(ProcessLookupError):
+                    child.kill()
+    invocation.answer({"ok": code == 0, "exit_code": code}, [])
+    if code:
+        raise Failed(code if code > 0 else 128 - code)
+
+
+@subcommand("test", "build_dir", "targets", "overrides", "host", "gpu", "jobs", "memory")
+@component_argument
+@click.argument("arguments", nargs=-1, metavar="[-- CTEST-ARGUMENT...]")
+def test_command(invocation: Invocation, component: str, arguments: tuple[str, ...]) -> None:
+    """Build and run a component's own ctest suite."""
+    from rockbuild.operations.test import run_tests
+
+    invocation.refuse("only a build pushes", push=True)
+    with invocation.watching() as listener:
+        suite = run_tests(invocation.settings, component, arguments, listener)
+    counts = f"{suite.component}: {len(suite.passed)} passed, {len(suite.failed)} failed, {len(suite.skipped)} skipped"
+    hint = f"run one again with: rockbuild test {suite.component} -- -R NAME"
+    failure = RockbuildError(
+        "tests", f"tests of {suite.component} failed", hint=hint, details=suite.failed, log=suite.log
+    )
+    invocation.answer(vars(suite), [counts], [failure] if suite.failed else [])

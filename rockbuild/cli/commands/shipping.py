@@ -1,0 +1,179 @@
+"""Packages, nights, and the checks that go with them."""
+
+import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rockbuild.basics.errors import RockbuildError
+from rockbuild.cli.invocation import Invocation
+from rockbuild.cli.options import (
+    PROJECT,
+    UserPath,
+    allow_develop_option,
+    components_argument,
+    compression_option,
+    split_option,
+    subcommand,
+)
+from rockbuild.model.settings import FOLDERS, NETWORK, SETTINGS, VARIANT
+
+
+@subcommand("package", "build_dir", "prefix")
+@click.option("--format", "formats", type=click.Choice(["tar", "deb", "rpm", "wheel"], case_sensitive=False),
+              multiple=True, default=["tar"], help="What to make; tar by default. May be repeated.")  # fmt: skip
+@click.option("--output", "-o", metavar="DIR", type=UserPath(file_okay=False),
+              help="Where to put it; packages/ in the build folder by default.")  # fmt: skip
+@compression_option
+@split_option
+@click.option("--name", default="rocm", show_default=True, help="What the names of packages start with.")
+@click.option("--vendor", default="rockbuild", show_default=True, help="Their maintainer or vendor.")
+@click.option("--package-version", "version", metavar="VERSION", help="Their version; the release's by default.")
+@click.option("--revision", default="1", show_default=True, help="The revision of debs and rpms.")
+@allow_develop_option
+def package_command(invocation: Invocation, formats: tuple[str, ...], output: Path | None, **choices: Any) -> None:
+    """Package the tree, with checksums, an SBOM, provenance and modulefiles."""
+    from rockbuild.operations.package import package
+    from rockbuild.package.product import Choices
+
+    folder = output.absolute() if output else invocation.settings.build_dir / "packages"
+    with invocation.watching() as listener:
+        files = package(invocation.settings, formats, Choices(**choices), folder, listener)
+    invocation.answer({"output": folder, "files": files}, [f"wrote {path}" for path in files])
+
+
+@subcommand("install", "build_dir", "prefix")
+@click.option("--destdir", metavar="DIR", envvar="DESTDIR", required=True, type=UserPath(),
+              help="The folder that stands for /; $DESTDIR by default.")  # fmt: skip
+@allow_develop_option
+def install_command(invocation: Invocation, destdir: Path, allow_develop: bool) -> None:
+    """Copy the tree to its --prefix below a folder."""
+    from rockbuild.operations.install import install
+
+    with invocation.watching() as listener:
+        folder, count = install(invocation.settings, destdir.absolute(), allow_develop, listener)
+    invocation.answer({"installed": folder, "paths": count}, [f"installed {count} paths in {folder}"])
+
+
+@subcommand("repro", *PROJECT, "jobs", "memory")
+@components_argument
+def repro_command(invocation: Invocation, components: tuple[str, ...]) -> None:
+    """Build twice without caches, under different conditions, and compare."""
+    from rockbuild.operations.repro import reproduce
+
+    invocation.refuse("it builds here, without caches", "cluster", push=True, compiler_cache=True)
+    with invocation.watching() as listener:
+        comparison = reproduce(invocation.settings, components, listener)
+    errors, differences = comparison.errors, comparison.differences
+    if differences:
+        details = [f"{each.component}: {each.path} ({' and '.join(each.between)} build)" for each in differences]
+        folder = invocation.settings.build_dir / "repro/run/differences"
+        hint = f"both versions are under {folder}, with diffoscope's report if that is installed"
+        errors = [RockbuildError("not-reproducible", "some files differ between builds", hint=hint, details=details)]
+    differing = {each.component for each in differences}
+    verdicts = {
+        name: {"paths": count, "reproducible": name not in differing} for name, count in comparison.files.items()
+    }
+    lines = [
+        f"{name}: {'DIFFERS' if name in differing else f'all {count} paths the same'}"
+        for name, count in comparison.files.items()
+    ]
+    invocation.answer({"components": verdicts, "differences": [vars(each) for each in differences]}, lines, errors)
+
+
+@subcommand(
+    "nightly",
+    FOLDERS,
+    "manifest",
+    "targets",
+    "profile",
+    "host",
+    NETWORK,
+    "jobs",
+    "memory",
+    "push",
+    "sign_key",
+    "cluster",
+    "tls",
+)
+@components_argument
+@click.option("--output", "-o", metavar="DIR", type=UserPath(file_okay=False),
+              help="Where to publish; nights/ in the build folder by default.")  # fmt: skip
+@click.option(
+    "--keep", metavar="DAYS", type=click.IntRange(1, 36500), default=30, help="Remove older nights; 30 by default."
+)
+@click.option(
+    "--date", metavar="YYYYMMDD", type=click.DateTime(["%Y%m%d", "%Y-%m-%d"]), help="Today in UTC by default."
+)
+@compression_option
+@split_option
+def nightly_command(
+    invocation: Invocation,
+    components: tuple[str, ...],
+    output: Path | None,
+    keep: int,
+    date: datetime.datetime | None,
+    compression: str,
+    split: bool,
+) -> None:
+    """Build the newest commits of tracked branches, and publish tarballs."""
+    from rockbuild.operations.nightly import run_night
+    from rockbuild.package.nights import Nights
+    from rockbuild.package.product import Choices
+
+    invocation.refuse("a night is built from its pins, and always checked", "against", verify=False)
+    settings = invocation.settings
+    today = (date or datetime.datetime.now(datetime.UTC)).date()
+    with invocation.watching() as listener:
+        nights = Nights(output.absolute() if output else settings.build_dir / "nights", listener)
+        choices = Choices(compression=compression, split=split)
+        report = run_night(settings, components, nights, choices, today=today, keep_days=keep, listener=listener)
+    night, previous = report.night, report.previous and report.previous.name
+    folder = night and nights.folder / night.name
+    if night is None:
+        result, lines = "unchanged", [f"nothing changed since {previous}, so nothing is published"]
+    elif night.ok:
+        result, lines = "published", [f"published {folder}"]
+    else:
+        result, lines = "failed", [f"the night failed, and latest stays as it was; its lock and report are in {folder}"]
+    lock = night and nights.folder / night.name / night.lock
+    document = {"result": result, "night": folder, "lock": lock, "previous": previous, "expired": report.expired}
+    lines += [f"expired {name}" for name in report.expired]
+    invocation.answer(report.outcome.as_json() | document, lines, report.outcome.errors)
+
+
+_LOCK = UserPath(exists=True, dir_okay=False, resolve_path=True)
+
+
+@subcommand("bisect", "build_dir", "cache_dir", "host", "require_sandbox", NETWORK, "jobs", "memory")
+@click.argument("good", metavar="GOOD.lock", type=_LOCK)
+@click.argument("bad", metavar="BAD.lock", type=_LOCK)
+@click.argument("words", nargs=-1, metavar="[-- COMMAND...]")
+def bisect_command(invocation: Invocation, good: Path, bad: Path, words: tuple[str, ...]) -> None:
+    """Find the component and the commit that broke a night.
+
+    A state is bad if it fails to build or verify, or if COMMAND, run with its tree on the paths, exits with anything
+    but 0. Exit status 125 skips it.
+    """
+    from rockbuild.operations.bisect import bisect
+
+    invocation.refuse("the locks say what is built", *(name for name in SETTINGS if SETTINGS[name].group == VARIANT))
+    with invocation.watching() as listener:
+        suspects, trials = bisect(invocation.settings, good, bad, words, listener)
+    found = suspects[0] if len(suspects) == 1 else None
+    components = {each.component for each in suspects}
+    document = {
+        "component": components.pop() if len(components) == 1 else None,
+        "commit": found and found.commit,
+        "suspects": [each.label for each in suspects],
+        "trials": trials,
+    }
+    if found:
+        lines = [f"the first bad change is: {found.label}", *([f"commit {found.commit}"] if found.commit else [])]
+    else:
+        lines = [
+            "some states could not be tested; the first bad change is one of:",
+            *(f"  {s.label}" for s in suspects),
+        ]
+    invocation.answer(document, lines)
