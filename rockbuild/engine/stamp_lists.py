@@ -13,7 +13,8 @@ from rockbuild.model import proofs
 from rockbuild.model.buildroot_lock import LOCK_NAME
 from rockbuild.model.data import DATA, PACKAGE
 from rockbuild.model.release import Component, Release
-from rockbuild.model.settings import Settings, is_manifest_path
+from rockbuild.model.settings import Settings
+from rockbuild.model.values import is_manifest_path
 from rockbuild.store.host_files import LISTED, UNKNOWN, path_of
 from rockbuild.store.store import Result
 

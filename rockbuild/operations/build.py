@@ -137,6 +137,8 @@ def _produce(
         keys = {each["key"] for each in record.components.values() if record.verified}
         passed = [name for name, result in tally.results.items() if result.key in keys]
         outcome.errors += pusher.finish({*passed, *(plan.steps.keys() - plan.members)})
+    for failure in outcome.errors:
+        failure.of_build = session.settings.build_dir, session.settings.manifest
     return tally, outcome, record
 
 
