@@ -83,16 +83,21 @@ def awaited_pipes(leader: int) -> set[str]:
     While any job still works there are none, since that job may be using a server that another one started.
     """
     everyone = list(_live_processes())
-    family = [each for each in everyone if each.pid == leader]
-    for member in family:  # grows as we go
-        if not member.asleep:
-            return set()
-        family += [each for each in everyone if each.parent == member.pid and not _is_adopted(each, member)]
+    family = _family(leader, everyone)
+    if not all(member.asleep for member in family):
+        return set()
     pipes = {pipe for member in family for pipe in member.pipes(written=False)}
     pipes -= {pipe for member in family for pipe in member.pipes(written=True)}
     pipes -= {name for each in everyone if each.pid == os.getpid() for name, _ in each.files}  # the jobserver's
     parents = {member.parent for member in family}
     return pipes if all(_only_waits(member, pipes, member.pid in parents) for member in family) else set()
+
+
+def _family(leader: int, everyone: list[Process]) -> list[Process]:
+    family = [each for each in everyone if each.pid == leader]
+    for member in family:  # grows as we go
+        family += [each for each in everyone if each.parent == member.pid and not _is_adopted(each, member)]
+    return family
 
 
 def _is_adopted(child: Process, parent: Process) -> bool:

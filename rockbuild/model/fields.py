@@ -4,6 +4,7 @@ import base64
 import posixpath
 import re
 import shlex
+from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -57,6 +58,11 @@ def inner_path(value: str) -> str:
     if path.startswith("/") or ".." in path.split("/") or "\0" in path:
         raise ValueError(f'"{value}" must be a relative path that stays inside its folder')
     return path
+
+
+def absolute_path(path: str, folder: Path) -> Path:
+    # Links within `path` stay, so that pointing one elsewhere is seen as a change.
+    return Path(posixpath.normpath(folder.resolve() / posixpath.expanduser(path)))
 
 
 def _splittable(value: str) -> str:

@@ -12,13 +12,16 @@ from typing import Any
 from rockbuild.basics.digests import digest_bytes
 from rockbuild.basics.errors import UsageError, suggest
 from rockbuild.model.data import DATA
+from rockbuild.model.fields import absolute_path
 from rockbuild.model.layers import merge, unset
-from rockbuild.model.schema import Manifest, Pin, Recipe, RecipeFields, Source
+from rockbuild.model.schema import Manifest, Pin, Recipe, RecipeFields
 from rockbuild.model.settings import is_manifest_path
 from rockbuild.model.tomlfile import TomlFile, display_path, read_toml
 from rockbuild.model.validation import validate, validate_merged
 
 MAX_EXTENDS = 16
+_Chain = list[tuple[TomlFile, Manifest]]  # nearest first
+_Mentions = list[tuple[TomlFile, str, Pin]]  # of one component, with its name there, nearest last
 _OVERRIDABLE = {name.replace("_", "-") for name in RecipeFields.model_fields}
 
 
@@ -131,36 +134,30 @@ def load_release(reference: str) -> Release:
     if version is None:
         raise UsageError("missing-key", '"version" is missing', where=files[0].where(), hint='add: version = "1.0"')
 
-    recipes = _RecipeFinder(roots, chain)
-    mentions: dict[str, list[tuple[TomlFile, str, Pin]]] = {}
-    for file, manifest in reversed(chain):
-        for spelling, pin in manifest.components.items():
-            earlier = mentions.setdefault(recipes.canonical(spelling, file), [])
-            if earlier and earlier[-1][0] is file:
-                message = f'"{spelling}" and "{earlier[-1][1]}" are the same component'
-                raise UsageError("duplicate", message, where=file.where("components", spelling), hint="keep one")
-            earlier.append((file, spelling, pin))
-    components = {name: _component(name, recipes.read(name), each) for name, each in mentions.items()}
-
+    components = _components(chain, _RecipeFinder(roots, chain))
     profiles: dict[str, tuple[str, ...]] = {}
-    excluded: dict[str, str] = {}
-    for file, manifest in reversed(chain):
-        for at, key in enumerate(manifest.unset):
-            unset(key, [{"exclude-targets": excluded}], file.where("unset", at))
-        if "exclude_targets" in manifest.model_fields_set:  # an empty list lifts the inherited ones
-            excluded = excluded | manifest.exclude_targets if manifest.exclude_targets else {}
     embedded = {
         name: DataFile(name.partition("/")[2], file.path / name, content)
         for file, manifest in reversed(chain)
         for name, content in manifest.files.items()
     }
     name = chain[0][1].name or files[0].path.stem
-    release = Release(name, version, components, profiles, excluded, files, roots, embedded)
+    release = Release(name, version, components, profiles, _excluded_targets(chain), files, roots, embedded)
     for file, manifest in reversed(chain):
         for profile, members in manifest.profiles.items():
             profiles[profile] = tuple(_member(release, file, profile, *each) for each in enumerate(members))
     profiles.setdefault("default", tuple(components))
     return release
+
+
+def _excluded_targets(chain: _Chain) -> dict[str, str]:
+    excluded: dict[str, str] = {}
+    for file, manifest in reversed(chain):
+        for at, key in enumerate(manifest.unset):
+            unset(key, [{"exclude-targets": excluded}], file.where("unset", at))
+        if "exclude_targets" in manifest.model_fields_set:  # an empty list lifts the inherited ones
+            excluded = excluded | manifest.exclude_targets if manifest.exclude_targets else {}
+    return excluded
 
 
 def _member(release: Release, file: TomlFile, profile: str, index: int, spelling: str) -> str:
@@ -175,8 +172,8 @@ def _member(release: Release, file: TomlFile, profile: str, index: int, spelling
     return name
 
 
-def _read_chain(reference: str) -> list[tuple[TomlFile, Manifest]]:
-    chain: list[tuple[TomlFile, Manifest]] = []
+def _read_chain(reference: str) -> _Chain:
+    chain: _Chain = []
     path = _manifest_path(reference, None)
     while True:
         file = read_toml(path)
@@ -197,7 +194,7 @@ def _read_chain(reference: str) -> list[tuple[TomlFile, Manifest]]:
 def _manifest_path(reference: str, extender: TomlFile | None) -> Path:
     folder = extender.path.parent if extender else Path.cwd()
     if is_manifest_path(reference):
-        candidates = [_absolute(reference, folder)]
+        candidates = [absolute_path(reference, folder)]
     else:
         candidates = [DATA / "manifests" / f"{reference}.toml"]
         if extender and folder / f"{reference}.toml" != extender.path:
@@ -215,7 +212,7 @@ def _manifest_path(reference: str, extender: TomlFile | None) -> Path:
 
 
 class _RecipeFinder:
-    def __init__(self, roots: Sequence[Path], chain: Sequence[tuple[TomlFile, Manifest]]) -> None:
+    def __init__(self, roots: Sequence[Path], chain: _Chain) -> None:
         self._paths = {
             path.stem: path for root in reversed(roots) for path in sorted((root / "components").glob("[!.]*.toml"))
         }
@@ -247,51 +244,49 @@ class _RecipeFinder:
         )
 
 
-def _component(name: str, recipe: tuple[TomlFile, Recipe], mentions: list[tuple[TomlFile, str, Pin]]) -> Component:
-    pinned: dict[str, Any] = {}
+def _components(chain: _Chain, recipes: _RecipeFinder) -> dict[str, Component]:
+    mentions: dict[str, _Mentions] = {}
+    for file, manifest in reversed(chain):
+        for spelling, pin in manifest.components.items():
+            earlier = mentions.setdefault(recipes.canonical(spelling, file), [])
+            if earlier and earlier[-1][0] is file:
+                message = f'"{spelling}" and "{earlier[-1][1]}" are the same component'
+                raise UsageError("duplicate", message, where=file.where("components", spelling), hint="keep one")
+            earlier.append((file, spelling, pin))
+    return {name: _component(name, recipes.read(name), each) for name, each in mentions.items()}
+
+
+def _component(name: str, recipe: tuple[TomlFile, Recipe], mentions: _Mentions) -> Component:
     base = recipe[1].model_dump(by_alias=True, exclude_unset=True)
+    pinned = _merged_pins(mentions, base)
+    overrides = {key: value for key, value in pinned.items() if key in _OVERRIDABLE}
+    pin_files = tuple((file, spelling) for file, spelling, _ in reversed(mentions))
+    file, keys = pin_files[0][0], ("components", pin_files[0][1])
+    pin = validate_merged(Pin, pinned, file, keys)
+    if not pin.all_sources:
+        hint = 'add one, such as: source = { path = "../src" }'
+        raise UsageError("missing-key", f"{name} has no source", where=file.where(*keys), hint=hint)
+    if (pin.gpu or "gpu" in base) and not (pin.gpu and pin.gpu.variable) and "variable" not in base.get("gpu", {}):
+        where = file.where(*keys, "gpu")
+        raise UsageError("missing-key", '"gpu.variable" is missing', where=where, hint="the recipe has none either")
+    return Component(name, validate_merged(Recipe, merge(base, overrides), file, keys), pin, recipe[0], pin_files)
+
+
+def _merged_pins(mentions: _Mentions, recipe: dict[str, Any]) -> dict[str, Any]:
+    """What they unset is dropped from `recipe` too."""
+    pinned: dict[str, Any] = {}
     for file, spelling, layer in mentions:
         written = layer.model_dump(by_alias=True, exclude_unset=True, exclude={"unset"})
         for at, key in enumerate(layer.unset):
             in_full = f"build.{key}" if key.startswith("options.") else key
-            unset(in_full, [base, pinned], file.where("components", spelling, "unset", at))
+            unset(in_full, [recipe, pinned], file.where("components", spelling, "unset", at))
         if "source" in written:
-            written["source"] = [_anchored(source, file) for source in layer.source]
+            written["source"] = [source.anchored(file.path.parent) for source in layer.source]
             # Whoever moves the source means that source to be built.
             pinned.pop("prebuilt", None)
         if layer.prebuilt:
-            written["prebuilt"]["source"] = [_anchored(source, file) for source in layer.prebuilt.source]
+            written["prebuilt"]["source"] = [source.anchored(file.path.parent) for source in layer.prebuilt.source]
         if "options" in written:
             written = merge(written, {"build": {"options": written.pop("options")}})
         pinned = merge(pinned, written)
-
-    overrides = {key: value for key, value in pinned.items() if key in _OVERRIDABLE}
-    pin_files = tuple((file, spelling) for file, spelling, _ in reversed(mentions))
-    pin = validate_merged(Pin, pinned, pin_files[0][0], ("components", pin_files[0][1]))
-    if not pin.source and not pin.prebuilt:
-        where = pin_files[0][0].where("components", pin_files[0][1])
-        hint = 'add one, such as: source = { path = "../src" }'
-        raise UsageError("missing-key", f"{name} has no source", where=where, hint=hint)
-    if (pin.gpu or "gpu" in base) and not (pin.gpu and pin.gpu.variable) and "variable" not in base.get("gpu", {}):
-        where = pin_files[0][0].where("components", pin_files[0][1], "gpu")
-        raise UsageError("missing-key", '"gpu.variable" is missing', where=where, hint="the recipe has none either")
-    merged = validate_merged(Recipe, merge(base, overrides), pin_files[0][0], ("components", pin_files[0][1]))
-    return Component(name, merged, pin, recipe[0], pin_files)
-
-
-def _anchored(source: Source, file: TomlFile) -> dict[str, Any]:
-    """The source with its local paths made absolute, since they are relative to the file that names them."""
-    written = source.model_dump(by_alias=True, exclude_unset=True)
-    folder = file.path.parent
-    if source.path:
-        written["path"] = str(_absolute(source.path, folder))
-    if source.git and not re.match(r"[^/]+:", source.git):
-        written["git"] = str(_absolute(source.git, folder))
-    if source.url:
-        written["url"] = [url if "://" in url else _absolute(url, folder).as_uri() for url in source.url]
-    return written
-
-
-def _absolute(path: str, folder: Path) -> Path:
-    # Links within `path` stay, so that pointing one elsewhere is seen as a change.
-    return Path(os.path.normpath(folder.resolve() / os.path.expanduser(path)))
+    return pinned

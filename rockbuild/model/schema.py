@@ -1,5 +1,8 @@
 """Recipes and releases as they are written. Field descriptions become the editor schema."""
 
+import posixpath
+import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
@@ -28,10 +31,13 @@ from rockbuild.model.fields import (
     Variable,
     Variables,
     Version,
+    absolute_path,
     inner_path,
 )
 
 MANIFEST_FORMAT = 1
+# The key that makes a source one of a kind in sources/kinds/.
+_KIND_OF_KEY = {"url": "archive", "debian": "archive", "git": "git", "path": "folder", "packages": "packages"}
 
 
 def _with_reasons(value: Any) -> Any:
@@ -162,7 +168,7 @@ class Source(Table):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         archive = bool(self.url or self.debian)
-        if archive + bool(self.git) + bool(self.path) + bool(self.packages) != 1:
+        if len({kind for key, kind in _KIND_OF_KEY.items() if getattr(self, key)}) != 1:
             raise ValueError("a source needs exactly one of url (or debian), git, path and packages")
         if archive != bool(self.sha256):
             raise ValueError("an archive needs its sha256" if archive else "sha256 goes with url or debian")
@@ -171,6 +177,25 @@ class Source(Table):
         if isinstance(self.submodules, tuple) and not self.git:
             raise ValueError("a list of submodules goes with git")
         return self
+
+    @property
+    def kind(self) -> str:
+        return next(kind for key, kind in _KIND_OF_KEY.items() if getattr(self, key))
+
+    @property
+    def folders_taken(self) -> list[str]:
+        return [posixpath.normpath(f"{self.subdir}/{path}") for path in self.layout or ["."]]
+
+    def anchored(self, folder: Path) -> dict[str, Any]:
+        """As written, with local paths made absolute, since they are relative to the file that names them."""
+        written = self.model_dump(by_alias=True, exclude_unset=True)
+        if self.path:
+            written["path"] = str(absolute_path(self.path, folder))
+        if self.git and not re.match(r"[^/]+:", self.git):
+            written["git"] = str(absolute_path(self.git, folder))
+        if self.url:
+            written["url"] = [url if "://" in url else absolute_path(url, folder).as_uri() for url in self.url]
+        return written
 
 
 Sources = Annotated[tuple[Source, ...], OneOrMany]
@@ -194,6 +219,10 @@ class Pin(RecipeFields):
     options: Options = Field({}, description="Short for build.options")
     gpu: GpuOverride | None = None
     unset: Keys = Field((), description="Dotted keys to drop from the recipe and from the pins that this extends")
+
+    @property
+    def all_sources(self) -> tuple[Source, ...]:
+        return self.source + (self.prebuilt.source if self.prebuilt else ())
 
 
 class Manifest(Table):

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rockbuild.planner.keys import Document
-
 _KINDS = {
     "options": "option",
     "dependencies": "dependency",
@@ -46,7 +44,7 @@ def _show(value: Any) -> str:
     return text[:12] if len(text) == 64 and text.isalnum() else text
 
 
-def changes(old: Document, new: Document, patch_names: Mapping[str, str]) -> list[Change]:
+def changes(old: Mapping[str, Any], new: Mapping[str, Any], patch_names: Mapping[str, str]) -> list[Change]:
     """Digests that `new` does not know yet count as unchanged."""
     found = []
     for section in sorted(old.keys() | new.keys()):
@@ -54,21 +52,19 @@ def changes(old: Document, new: Document, patch_names: Mapping[str, str]) -> lis
         if section == "patches":
             found += _patch_changes(before or [], after or [], patch_names)
         elif section in _KINDS:
-            before = before or {}
-            after = {
-                name: before.get(name, "not built yet") if now is None else now for name, now in (after or {}).items()
-            }
-            found += [
-                Change(_KINDS[section], name, before.get(name), after.get(name))
-                for name in sorted(before.keys() | after.keys())
-                if before.get(name) != after.get(name)
-            ]
+            found += _table_changes(_KINDS[section], before or {}, after or {})
         elif before != after and not (section == "source" and after is None):
             found.append(Change(section, "", before, after))
     if any(change.kind == "targets" for change in found):
         lists = (";".join(old["targets"]), ";".join(new["targets"]))
         found = [change for change in found if (change.old, change.new) != lists]
     return found
+
+
+def _table_changes(kind: str, before: dict[str, Any], after: dict[str, Any]) -> list[Change]:
+    after = {name: before.get(name, "not built yet") if now is None else now for name, now in after.items()}
+    compared = (Change(kind, name, before.get(name), after.get(name)) for name in sorted(before.keys() | after.keys()))
+    return [change for change in compared if change.old != change.new]
 
 
 def _patch_changes(before: list[str], after: list[str], names: Mapping[str, str]) -> list[Change]:

@@ -38,10 +38,12 @@ def select_targets(component: Component, requested: tuple[str, ...]) -> Selectio
                 chosen.add(candidate)
             else:
                 remarks.append(f"{name} does not support {candidate}" + (f" ({reason})" if reason else ""))
-    # An expanded generic target may meet a suffixed one, which clang refuses; the plain one runs in every mode.
-    plain = {target for target in chosen if ":" not in target}
-    kept = (target for target in chosen if target in plain or processor_of(target) not in plain)
-    return Selection(tuple(sorted(kept)), tuple(remarks))
+    return Selection(_compatible(chosen), tuple(remarks))
+
+
+def _compatible(targets: set[str]) -> tuple[str, ...]:
+    """An expanded generic target may meet a suffixed one, which clang refuses; the plain one runs in every mode."""
+    return tuple(sorted(target for target in targets if ":" not in target or processor_of(target) not in targets))
 
 
 def refuse_unsupported(release: Release, requested: tuple[str, ...]) -> None:

@@ -9,7 +9,7 @@ from rockbuild.model.events import Notice
 from rockbuild.model.release import Release, load_release
 from rockbuild.model.settings import Settings
 from rockbuild.model.targets import parse_targets
-from rockbuild.planner.component_targets import refuse_unsupported, select_targets
+from rockbuild.planner.component_targets import Selection, refuse_unsupported, select_targets
 from rockbuild.planner.graph import Graph, is_true
 from rockbuild.planner.overrides import read_overrides, with_overrides
 from rockbuild.planner.proofs import unproven_notices
@@ -83,49 +83,68 @@ def make_plan(project: Project, spellings: Sequence[str] = (), *, strict: bool =
 
     Unless `strict`, it is no error that targets are missing or that a named component supports none of them.
     """
-    release, graph = project.release, project.graph
+    release, graph, against = project.release, project.graph, project.settings.against
     named = tuple(dict.fromkeys(release.component(spelling).name for spelling in spellings))
     profile = profile_members(project)
     asked = named or profile
-    if project.settings.against and not named:
+    if against and not named:
         message = "--against builds only the components that are named"
         raise UsageError("usage", message, hint="name one, as in: rockbuild build COMPONENT --against PATH")
-    candidates = _in_order(project, set(asked) if project.settings.against else graph.to_build(asked))
+    available = set(named) if against else None
+    selections = _selections(project, available or graph.to_build(asked))
+    skipped = _skipped(project, selections)
+    if strict:
+        _refuse_lacking_targets(project, selections, skipped, named)
 
-    selections = {name: select_targets(release.components[name], project.targets) for name in candidates}
-    with_gpu = [name for name in candidates if release.components[name].recipe.gpu]
-    if with_gpu and strict and not project.targets:
-        hint = "name them, as in --targets gfx942,gfx1100, or use --targets native; `rockbuild targets` lists them"
-        raise UsageError("no-targets", f"no GPU targets are set, and {with_gpu[0]} needs them", hint=hint)
+    wanted = set(asked) - skipped.keys()
+    needed = graph.to_build(wanted)
+    steps = {
+        name: step_for(project, name, each.targets, available) for name, each in selections.items() if name in needed
+    }
+    for step in steps.values() if strict else ():
+        _refuse_idle_overrides(project, step)
+        _refuse_idle_keys(step)
+    members = graph.to_run(wanted) & steps.keys()
+    borrowed = graph.to_run(needed for name in steps for needed in graph.needs(name)) - steps.keys()
+    notices = tuple(_notices(project, steps, selections, skipped))
+    return Plan(project, named, steps, skipped, frozenset(members), frozenset(borrowed), notices)
 
+
+def _selections(project: Project, names: set[str]) -> dict[str, Selection]:
+    """In build order."""
+    components = project.release.components
+    return {name: select_targets(components[name], project.targets) for name in project.graph.order if name in names}
+
+
+def _skipped(project: Project, selections: dict[str, Selection]) -> dict[str, str]:
     skipped: dict[str, str] = {}
-    for name in candidates:
-        if name in with_gpu and project.targets and not selections[name].targets:
-            skipped[name] = "; ".join(selections[name].remarks)
-        elif blocked := [needed for needed in graph.needs(name) if needed in skipped]:
+    for name, selection in selections.items():
+        if project.release.components[name].recipe.gpu and project.targets and not selection.targets:
+            skipped[name] = "; ".join(selection.remarks)
+        elif blocked := [needed for needed in project.graph.needs(name) if needed in skipped]:
             skipped[name] = f"needs {blocked[0]}: {skipped[blocked[0]]}"
-        if strict and name in skipped and name in named:
+    return skipped
+
+
+def _refuse_lacking_targets(
+    project: Project, candidates: Iterable[str], skipped: dict[str, str], named: Sequence[str]
+) -> None:
+    for name in candidates:
+        if project.release.components[name].recipe.gpu and not project.targets:
+            hint = "name them, as in --targets gfx942,gfx1100, or use --targets native; `rockbuild targets` lists them"
+            raise UsageError("no-targets", f"no GPU targets are set, and {name} needs them", hint=hint)
+        if name in skipped and name in named:
             hint = "choose other --targets, or leave the component out"
             raise UsageError("unsupported-target", f"cannot build {name}: {skipped[name]}", hint=hint)
 
-    wanted = [name for name in asked if name not in skipped]
-    needed = graph.to_build(wanted)
-    steps = {
-        name: step_for(
-            project, name, selections[name].targets, available=set(named) if project.settings.against else None
-        )
-        for name in candidates
-        if name in needed
-    }
-    for step in steps.values() if strict else ():
-        _refuse_contradictions(project, step)
-    notices = [Notice(remark, warning=True) for name in steps for remark in selections[name].remarks]
-    notices += [Notice(f"skipping {name}: {reason}", warning=True) for name, reason in skipped.items()]
-    notices += [notice for step in steps.values() for notice in _remarks_on(project, step)]
-    notices += unproven_notices(release, project.lock, steps.values())
-    members = graph.to_run(wanted) & steps.keys()
-    borrowed = graph.to_run(needed for name in steps for needed in graph.needs(name)) - steps.keys()
-    return Plan(project, named, steps, skipped, frozenset(members), frozenset(borrowed), tuple(notices))
+
+def _notices(
+    project: Project, steps: dict[str, Step], selections: dict[str, Selection], skipped: dict[str, str]
+) -> Iterator[Notice]:
+    yield from (Notice(remark, warning=True) for name in steps for remark in selections[name].remarks)
+    yield from (Notice(f"skipping {name}: {reason}", warning=True) for name, reason in skipped.items())
+    yield from (notice for step in steps.values() for notice in _remarks_on(project, step))
+    yield from unproven_notices(project.release, project.lock, steps.values())
 
 
 def _remarks_on(project: Project, step: Step) -> Iterator[Notice]:
@@ -144,8 +163,7 @@ def _remarks_on(project: Project, step: Step) -> Iterator[Notice]:
             yield Notice(message, "kernel-files needs {target} in each pattern, and a [gpu] table", warning=True)
 
 
-def _refuse_contradictions(project: Project, step: Step) -> None:
-    """Whatever the user asked of this step, and it cannot follow."""
+def _refuse_idle_overrides(project: Project, step: Step) -> None:
     name, overrides = step.name, read_overrides(project.release, project.settings.overrides)
     compiling = f"add --from-source {name}, or " if step.prebuilt and not step.system else ""
     switches = {each.partition(":")[0]: value for each, value in project.graph.switches(name).items()}
@@ -156,14 +174,16 @@ def _refuse_contradictions(project: Project, step: Step) -> None:
         if switches.get(override.variable) == "OFF" and is_true(override.value):
             message = f"--set {override.setting} turns on a dependency that this release cannot build for these targets"
             raise UsageError("usage", message, hint=f"choose other --targets, or pass --unset {override.setting}")
-    for file, spelling in step.component.pin_files if compiling else ():
+
+
+def _refuse_idle_keys(step: Step) -> None:
+    for file, spelling in step.component.pin_files if step.prebuilt and not step.system else ():
         if file.has("components", spelling, "prebuilt"):
             break
         for key in (key for key in ("patches", "options", "build") if file.has("components", spelling, key)):
-            message = f'{name} is prebuilt, so "{key}" can have no effect'
-            raise UsageError(
-                "usage", message, where=file.where("components", spelling, key), hint=f"{compiling}remove it"
-            )
+            message = f'{step.name} is prebuilt, so "{key}" can have no effect'
+            hint = f"add --from-source {step.name}, or remove it"
+            raise UsageError("usage", message, where=file.where("components", spelling, key), hint=hint)
 
 
 def step_for(project: Project, name: str, targets: tuple[str, ...], available: set[str] | None = None) -> Step:
@@ -195,11 +215,6 @@ def step_for(project: Project, name: str, targets: tuple[str, ...], available: s
         inherited_packages=tuple(inherited),
         from_source=from_source,
     )
-
-
-def _in_order(project: Project, names: Iterable[str]) -> list[str]:
-    chosen = set(names)
-    return [name for name in project.graph.order if name in chosen]
 
 
 def pinned_step(project: Project, name: str) -> Step:

@@ -21,8 +21,7 @@ class Standing:
 
 
 def can_be_proven(step: Step) -> bool:
-    """Not what comes from a folder of this machine, which no pin holds still."""
-    return not (step.checkout or step.system or any(source.path for source in step.sources))
+    return not (step.system or step.local_folders)
 
 
 def pin_digest(step: Step, lock: Lock) -> str:

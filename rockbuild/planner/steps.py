@@ -1,7 +1,7 @@
 """A component resolved into everything that its build depends on, short of its dependencies' output."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from rockbuild.basics.errors import UsageError, suggest
 from rockbuild.model.buildroot_lock import Lock
 from rockbuild.model.data import TOOLCHAIN
 from rockbuild.model.release import Component, DataFile, Release
-from rockbuild.model.schema import Build, Recipe, Source
+from rockbuild.model.schema import Build, Prebuilt, Recipe, Source, Tests
 from rockbuild.model.settings import Settings
 from rockbuild.model.tomlfile import display_path
 from rockbuild.model.toolchains import Toolchain, build_root_spec, read_data, toolchain
@@ -63,6 +63,11 @@ class Step:
         return not self.prebuilt and self.build.system != "copy"
 
     @property
+    def local_folders(self) -> list[Path]:
+        """Where its source is on this machine, which no pin holds still."""
+        return [self.checkout] if self.checkout else [Path(source.path) for source in self.sources if source.path]
+
+    @property
     def configured_prefix(self) -> str:
         """What is installed as it comes is told no prefix."""
         return self.prefix if self.compiles else PREFIX
@@ -105,56 +110,23 @@ def resolve_step(
     inherited_packages: tuple[str, ...],
     from_source: bool,
 ) -> Step:
-    pin, recipe = component.pin, component.recipe
-    system = settings.system.get(component.name)
-    checkout = Path(settings.develop[component.name]) if component.name in settings.develop and not system else None
+    name, pin, recipe = component.name, component.pin, component.recipe
+    system = settings.system.get(name)
+    checkout = Path(settings.develop[name]) if name in settings.develop and not system else None
     if from_source and not pin.source:
-        message = f"{release.name} has no source for {component.name}, only a prebuilt form"
+        message = f"{release.name} has no source for {name}, only a prebuilt form"
         raise UsageError("no-source", message, where=component.where("prebuilt"), hint="pin one in your own manifest")
     prebuilt = None if from_source or checkout else pin.prebuilt
     tests = recipe.tests if settings.with_tests else None
+    packages = _system_packages(component, lock, prebuilt, tests)
+    options = _options(recipe, tests, switches, settings.libdir, settings.system.values())
+    options |= _target_options(component, options, targets)
 
-    sources = prebuilt.source if prebuilt else pin.source
-    packages = (
-        prebuilt.system_packages if prebuilt else recipe.system_packages + (tests.system_packages if tests else ())
-    )
-    _check_locked(component, lock, "prebuilt" if prebuilt else "system-packages", packages)
-    _check_locked(component, lock, "source", tuple(name for source in sources for name in source.packages))
-
-    options = {"CMAKE_BUILD_TYPE": recipe.build.type} | toolchain(recipe.build.toolchain).options
-    searched = [options["CMAKE_PREFIX_PATH"], *dict.fromkeys(settings.system.values())]
-    if settings.libdir != "lib":
-        other = read_data("toolchains.toml")["other-libdir"]
-        options |= {name: value.replace("{libdir}", settings.libdir) for name, value in other["options"].items()}
-        searched.insert(1, other["search"].replace("{libdir}", settings.libdir))
-    del options["CMAKE_PREFIX_PATH"]
-    # NAME:TYPE and NAME are one variable, and the later setting must win.
-    receivers = {_untyped(variable): variable for variable in (recipe.gpu.variable if recipe.gpu else ())}
-    for written, value in [*recipe.build.options.items(), *(tests.options.items() if tests else ()), *switches.items()]:
-        bare = _untyped(written)
-        name = bare if _EXTENDED.fullmatch(bare) else receivers.get(bare, written)
-        options = {other: kept for other, kept in options.items() if _untyped(other) != bare} | {name: value}
-    options["CMAKE_PREFIX_PATH"] = ";".join(filter(None, [options.get("CMAKE_PREFIX_PATH"), *searched]))
-    for variable in receivers.values():
-        if variable in options:
-            message = f"{component.name} sets {variable}, which receives the GPU targets"
-            raise UsageError("bad-value", message, hint="choose targets with --targets, and remove the option")
-        options[variable] = ";".join(targets)
-
-    if recipe.build.jobs_variable and _untyped(recipe.build.jobs_variable) in receivers:
-        message = f"{recipe.build.jobs_variable} cannot receive both the GPU targets and the number of jobs"
-        raise UsageError("bad-value", message, where=component.where("build", "jobs-variable"), hint="correct one")
-    if recipe.install.per_target and not recipe.gpu:
-        message = f"{component.name} has install.per-target, but no targets"
-        raise UsageError("bad-value", message, where=component.where("install"), hint="give it a [gpu] table")
-
-    visible = release.components.keys() if settings.against else {component.name, *mounts}
-    others = [each for name, each in release.components.items() if name not in visible]
     patches = () if prebuilt or checkout else pin.patches
     return Step(
         component,
-        sources=sources,
-        patches=tuple(_read(release, component, "patches", name, ("patches", at)) for at, name in enumerate(patches)),
+        sources=(prebuilt or pin).source,
+        patches=tuple(_read(release, component, "patches", each, ("patches", at)) for at, each in enumerate(patches)),
         prebuilt=prebuilt is not None or system is not None,
         checkout=checkout,
         targets=targets,
@@ -163,10 +135,10 @@ def resolve_step(
         system_packages=tuple(sorted({*packages, *inherited_packages})),
         options=options,
         added_files={
-            path: _read(release, component, "toolchain", name, ("install", "files", path))
-            for path, name in recipe.install.files.items()
+            path: _read(release, component, "toolchain", each, ("install", "files", path))
+            for path, each in recipe.install.files.items()
         },
-        hidden_packages=tuple(sorted({package for each in others for package in each.recipe.cmake_packages})),
+        hidden_packages=() if settings.against else _hidden_packages(release, {name, *mounts}),
         debug_info=settings.debug_info,
         epoch=settings.effective_epoch,
         prefix=settings.prefix or PREFIX,
@@ -175,6 +147,57 @@ def resolve_step(
         bundles_libraries=settings.copies_system_libraries,
         system=system,
     )
+
+
+def _system_packages(component: Component, lock: Lock, prebuilt: Prebuilt | None, tests: Tests | None) -> Sequence[str]:
+    """These must be locked, and so must those that are its source."""
+    to_compile = component.recipe.system_packages + (tests.system_packages if tests else ())
+    packages = prebuilt.system_packages if prebuilt else to_compile
+    _check_locked(component, lock, "prebuilt" if prebuilt else "system-packages", packages)
+    for source in (prebuilt or component.pin).source:
+        _check_locked(component, lock, "source", source.packages)
+    return packages
+
+
+def _options(
+    recipe: Recipe, tests: Tests | None, switches: Mapping[str, str], libdir: str, prefixes: Iterable[str]
+) -> dict[str, str]:
+    options = {"CMAKE_BUILD_TYPE": recipe.build.type} | toolchain(recipe.build.toolchain).options
+    searched = [options["CMAKE_PREFIX_PATH"], *dict.fromkeys(prefixes)]
+    if libdir != "lib":
+        other = read_data("toolchains.toml")["other-libdir"]
+        options |= {name: value.replace("{libdir}", libdir) for name, value in other["options"].items()}
+        searched.insert(1, other["search"].replace("{libdir}", libdir))
+    del options["CMAKE_PREFIX_PATH"]
+    # NAME:TYPE and NAME are one variable, and the later setting must win.
+    for written, value in [*recipe.build.options.items(), *(tests.options.items() if tests else ()), *switches.items()]:
+        bare = _untyped(written)
+        name = bare if _EXTENDED.fullmatch(bare) else _receivers(recipe).get(bare, written)
+        options = {other: kept for other, kept in options.items() if _untyped(other) != bare} | {name: value}
+    return options | {"CMAKE_PREFIX_PATH": ";".join(filter(None, [options.get("CMAKE_PREFIX_PATH"), *searched]))}
+
+
+def _receivers(recipe: Recipe) -> dict[str, str]:
+    return {_untyped(variable): variable for variable in (recipe.gpu.variable if recipe.gpu else ())}
+
+
+def _target_options(component: Component, others: Mapping[str, str], targets: tuple[str, ...]) -> dict[str, str]:
+    recipe, receivers = component.recipe, _receivers(component.recipe)
+    if taken := [variable for variable in receivers.values() if variable in others]:
+        message = f"{component.name} sets {taken[0]}, which receives the GPU targets"
+        raise UsageError("bad-value", message, hint="choose targets with --targets, and remove the option")
+    if recipe.build.jobs_variable and _untyped(recipe.build.jobs_variable) in receivers:
+        message = f"{recipe.build.jobs_variable} cannot receive both the GPU targets and the number of jobs"
+        raise UsageError("bad-value", message, where=component.where("build", "jobs-variable"), hint="correct one")
+    if recipe.install.per_target and not recipe.gpu:
+        message = f"{component.name} has install.per-target, but no targets"
+        raise UsageError("bad-value", message, where=component.where("install"), hint="give it a [gpu] table")
+    return dict.fromkeys(receivers.values(), ";".join(targets))
+
+
+def _hidden_packages(release: Release, visible: set[str]) -> tuple[str, ...]:
+    others = (each for name, each in release.components.items() if name not in visible)
+    return tuple(sorted({package for each in others for package in each.recipe.cmake_packages}))
 
 
 def root_packages(step: Step) -> tuple[str, ...]:
