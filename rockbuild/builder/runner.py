@@ -102,7 +102,7 @@ def _finish(builder: Builder, inputs: Inputs, installed: Tree, usage: Usage, lea
         tree, glibc = bundler.finish(_with_recipe_edits(builder, step, installed), lease.slots)
     require_declared(builder.store, step, inputs.mounted | tree)
     labels = {patch.digest: patch.name for patch in step.patches}
-    return Result(digest_json(inputs.document), builder.store.add_tree(tree), inputs.document, glibc, labels)
+    return Result(digest_json(inputs.document), builder.store.add_tree(tree), dict(inputs.document), glibc, labels)
 
 
 def require_declared(store: Store, step: Step, tree: Tree) -> None:

@@ -1,31 +1,82 @@
 """A lock: one manifest that holds a whole release, with its recipes, patches and settings."""
 
 import base64
-import copy
 import json
-import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from rockbuild.basics.errors import UsageError
 from rockbuild.basics.undecodable import UNDECODABLE
 from rockbuild.config.resolve import lock_needs_host, locked_settings
 from rockbuild.model.buildroot_lock import LOCK_NAME
+from rockbuild.model.fields import Table
+from rockbuild.model.folders import Folders
 from rockbuild.model.release import Release, load_release
-from rockbuild.model.schema import MANIFEST_FORMAT
+from rockbuild.model.schema import MANIFEST_FORMAT, Manifest, Pin, Recipe
 from rockbuild.model.settings import Settings
 from rockbuild.planner.overrides import with_overrides
 from rockbuild.planner.plan import Project
 from rockbuild.sources.http import public_url
-from rockbuild.store.files import write_atomically
+from rockbuild.store.files import read_json, write_atomically
 
-LockDocument = dict[str, Any]
 _PIN_KEYS = {"version", "source", "patches", "prebuilt"}
 _NOT_PLAIN_TEXT = re.compile(rf"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f{UNDECODABLE}]")
 _HEAD = "# Written by rockbuild. To build exactly this: rockbuild --manifest THIS-FILE\n"
+
+
+@dataclass(frozen=True)
+class LockDocument:
+    name: str
+    version: str
+    settings: dict[str, Any]
+    exclude_targets: dict[str, str]
+    profiles: dict[str, tuple[str, ...]]
+    components: dict[str, Pin]
+    recipes: dict[str, Recipe]
+    files: dict[str, bytes]
+
+    def written(self) -> dict[str, Any]:
+        dump = partial(Table.model_dump, by_alias=True, mode="json")
+        return {
+            "format": MANIFEST_FORMAT,
+            "name": self.name,
+            "version": self.version,
+            "settings": self.settings,
+            "exclude-targets": self.exclude_targets,
+            "profiles": self.profiles,
+            "components": {
+                name: dump(pin, include=_PIN_KEYS, exclude_defaults=True) for name, pin in self.components.items()
+            },
+            "recipes": {name: dump(each, exclude_unset=True, exclude_none=True) for name, each in self.recipes.items()},
+            "files": {name: _embedded(content) for name, content in self.files.items()},
+        }
+
+    def toml(self) -> bytes:
+        import tomlkit  # slow to import, and a build does without it
+
+        return (_HEAD + tomlkit.dumps(self.written())).encode()
+
+    def with_source(self, name: str, index: int, **changes: object) -> Self:
+        """`index` counts in the pin's `all_sources`."""
+        pin = self.components[name]
+        sources, own = list(pin.all_sources), len(pin.source)
+        sources[index] = sources[index].model_copy(update=changes)
+        prebuilt = pin.prebuilt and pin.prebuilt.model_copy(update={"source": tuple(sources[own:])})
+        pin = pin.model_copy(update={"source": tuple(sources[:own]), "prebuilt": prebuilt})
+        return replace(self, components=self.components | {name: pin})
+
+    def without_secrets(self) -> Self:
+        """Fit to publish: no URL has a password or token in it."""
+        public = self
+        for name, pin in self.components.items():
+            for index, source in enumerate(pin.all_sources):
+                urls = tuple(map(public_url, source.url))
+                public = public.with_source(name, index, url=urls, git=source.git and public_url(source.git))
+        return public
 
 
 def lock_document(project: Project, members: Iterable[str], *, host: bool) -> LockDocument:
@@ -34,38 +85,30 @@ def lock_document(project: Project, members: Iterable[str], *, host: bool) -> Lo
     release = project.release
     if settings.system:  # the project's release has lost the pins of those components
         release = with_overrides(load_release(settings.manifest), settings.overrides)
-    profiles = {"default": sorted(project.graph.to_run(members))}
-    return _document(release, _settings(replace(settings, host=host), project.targets), profiles)
+    return _document(release, _settings(settings, project.targets, host), project.graph.to_run(members))
 
 
-def _document(release: Release, settings: dict[str, Any], profiles: dict[str, list[str]]) -> LockDocument:
-    return {
-        "format": MANIFEST_FORMAT,
-        "name": release.name,
-        "version": release.version,
-        "settings": settings,
-        "exclude-targets": dict(release.excluded_targets),
-        "profiles": profiles,
-        "components": {
-            name: each.pin.model_dump(by_alias=True, mode="json", include=_PIN_KEYS, exclude_defaults=True)
-            for name, each in release.components.items()
-        },
-        "recipes": {
-            name: each.recipe.model_dump(by_alias=True, mode="json", exclude_unset=True, exclude_none=True)
-            for name, each in release.components.items()
-        },
-        "files": {name: _embedded(file.content) for name in _file_names(release) if (file := release.read(name))},
-    }
+def _document(release: Release, settings: dict[str, Any], members: Iterable[str]) -> LockDocument:
+    return LockDocument(
+        release.name,
+        release.version,
+        settings,
+        dict(release.excluded_targets),
+        {"default": tuple(sorted(members))},
+        {name: each.pin for name, each in release.components.items()},
+        {name: each.recipe for name, each in release.components.items()},
+        {name: file.content for name in _file_names(release) if (file := release.read(name))},
+    )
 
 
-def _settings(settings: Settings, targets: tuple[str, ...]) -> dict[str, Any]:
+def _settings(settings: Settings, targets: tuple[str, ...], host: bool) -> dict[str, Any]:
     """Every setting that can change the tree's bytes and is not already part of a recipe."""
     return {
         "targets": list(targets),
         "from-source": sorted(settings.from_source),
         "with-tests": settings.with_tests,
         "debug-info": settings.debug_info,
-        "host": settings.host,
+        "host": host,
         "host-cmake": settings.host_cmake,
         "system": dict(settings.system),
         "bundle-libraries": settings.bundle_libraries,
@@ -74,15 +117,6 @@ def _settings(settings: Settings, targets: tuple[str, ...]) -> dict[str, Any]:
         "epoch": settings.effective_epoch,
         **({"prefix": settings.prefix} if settings.prefix else {}),
     }
-
-
-def sources_of(pin: dict[str, Any]) -> list[dict[str, Any]]:
-    return [*pin.get("source", ()), *pin.get("prebuilt", {}).get("source", ())]
-
-
-def folders_taken(source: dict[str, Any]) -> list[str]:
-    """The parts of its repository that a source is made of."""
-    return [posixpath.normpath(f"{source.get('subdir', '.')}/{path}") for path in source.get("layout") or ["."]]
 
 
 def _file_names(release: Release) -> Iterator[str]:
@@ -99,28 +133,6 @@ def _embedded(content: bytes) -> str | dict[str, str]:
     return {"base64": base64.b64encode(content).decode()} if _NOT_PLAIN_TEXT.search(text) else text
 
 
-def lock_text(document: LockDocument) -> bytes:
-    return _text(without_secrets(document))
-
-
-def without_secrets(document: LockDocument) -> LockDocument:
-    """Fit to publish: no URL has a password or token in it."""
-    public = copy.deepcopy(document)
-    for source in (each for pin in public["components"].values() for each in sources_of(pin)):
-        if "git" in source:
-            source["git"] = public_url(source["git"])
-        if "url" in source:
-            source["url"] = [public_url(url) for url in source["url"]]
-    return public
-
-
-def _text(document: LockDocument) -> bytes:
-    import tomlkit  # slow to import, and a build does without it
-
-    last = {key: document[key] for key in ("components", "recipes", "files")}
-    return (_HEAD + tomlkit.dumps({key: document[key] for key in document if key not in last} | last)).encode()
-
-
 def read_lock_document(path: Path) -> LockDocument:
     """Read as a manifest and written anew, so that one edited by hand has the same shape, or gets a proper error."""
     release = load_release(str(path))
@@ -128,13 +140,13 @@ def read_lock_document(path: Path) -> LockDocument:
     if not file.has("settings") or not locked_settings(str(path)):
         hint = "`rockbuild nightly` and `rockbuild package` write one beside each tarball"
         raise UsageError("bad-lock", "this is a manifest, but not a lock", where=file.where(), hint=hint)
-    return _document(release, file.data["settings"], {"default": sorted(release.profiles["default"])})
+    return _document(release, file.data["settings"], release.profiles["default"])
 
 
 def settings_for_lock(settings: Settings, document: LockDocument, build_dir: Path) -> Settings:
     """For building the lock in a folder of its own, which leaves what the user's build folder remembers alone."""
     path = build_dir / "current.lock"
-    write_atomically(path, _text(document))
+    write_atomically(path, document.toml())
     locked = locked_settings(str(path))
     if locked.get("host") and not settings.host and not settings.require_sandbox:
         raise lock_needs_host(path)
@@ -142,11 +154,19 @@ def settings_for_lock(settings: Settings, document: LockDocument, build_dir: Pat
     return replace(settings, build_dir=build_dir, manifest=str(path), develop={}, against=None, **locked)
 
 
-def saved_lock_path(settings: Settings) -> Path:
+def saved_lock_path(folders: Folders) -> Path:
     """The lock of the build folder's tree, as JSON, which is quicker to write."""
-    return settings.folders.state / "tree-lock.json"
+    return folders.state / "tree-lock.json"
 
 
-def save_lock(settings: Settings, document: LockDocument) -> None:
+def save_lock(folders: Folders, document: LockDocument) -> None:
     # Unsorted, since of two options the later wins.
-    write_atomically(saved_lock_path(settings), json.dumps(document).encode())
+    write_atomically(saved_lock_path(folders), json.dumps(document.written()).encode())
+
+
+def saved_lock(folders: Folders) -> LockDocument | None:
+    try:
+        saved = Manifest.model_validate(read_json(saved_lock_path(folders)))
+    except ValueError:
+        return None
+    return LockDocument(**{field.name: getattr(saved, field.name) for field in fields(LockDocument)})

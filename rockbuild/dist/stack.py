@@ -8,11 +8,11 @@ from typing import Any
 from rockbuild.basics.digests import is_digest
 from rockbuild.basics.errors import RockbuildError
 from rockbuild.builder.finish.elf import newest
-from rockbuild.model.buildroot_lock import Lock
-from rockbuild.model.schema import Check, Source
+from rockbuild.model.schema import Check
 from rockbuild.planner.plan import Project
 from rockbuild.planner.steps import Step
 from rockbuild.sources.http import public_url
+from rockbuild.sources.kinds import kind_of
 from rockbuild.store.store import Result, Store
 from rockbuild.store.tree import Tree
 
@@ -41,7 +41,7 @@ def describe(project: Project, step: Step, result: Result) -> Description:
         "depends": [name for name in project.graph.needs(step.name) if project.graph.is_runtime(step.name, name)],
         "prebuilt": step.prebuilt,
         "system": step.system,
-        "source": [] if step.checkout else [_pin(source, project.lock) for source in step.sources],
+        "source": [] if step.checkout else [kind_of(each).public_pin(each, project.lock) for each in step.sources],
         "source-digest": result.document["source"],
         "patches": [{"name": patch.name, "sha256": patch.digest} for patch in step.patches],
         "check": recipe.check.model_dump(by_alias=True, mode="json"),
@@ -49,18 +49,6 @@ def describe(project: Project, step: Step, result: Result) -> Description:
         "out-of-date": False,
         "borrowed": False,
     }
-
-
-def _pin(source: Source, lock: Lock) -> Description:
-    pin = source.model_dump(by_alias=True, mode="json", exclude_defaults=True, exclude={"path", "url", "git"})
-    if public := [public_url(url) for url in source.url if not url.startswith("file:")]:
-        pin["url"] = public
-    if source.git and not source.git.startswith(("/", "file:")):
-        pin["git"] = public_url(source.git)
-    if source.packages:
-        packages = (lock.packages[name] for name in source.packages)
-        pin["packages"] = {each.name: {"version": each.version, "sha256": each.sha256} for each in packages}
-    return pin
 
 
 def public_pins(component: Description) -> list[Description]:

@@ -37,7 +37,7 @@ class Forecast:
         return None if self.awaited or self.document["source"] is None else digest_json(self.document)
 
 
-def document_for(session: Session, step: Step, source: str | None, outputs: Mapping[str, str]) -> Document:
+def document_for(session: Session, step: Step, source: str | None, outputs: Mapping[str, str | None]) -> Document:
     """`outputs` has the tree digest of each component that is done."""
     mounts = [*step.mounts, *([BORROWED] if BORROWED in outputs and not step.prebuilt else [])]
     return key_document(

@@ -16,7 +16,7 @@ FETCHERS = 4  # sources fetched at once
 def patched_source(session: Session, step: Step) -> tuple[str, Tree]:
     """The digest of the source as pinned, and its tree with the patches applied."""
     digest = session.fetcher.source(step)
-    return digest, apply_patches(session.store, session.run.supervisor, session.store.tree(digest), step.patches)
+    return digest, apply_patches(session.run, session.store.tree(digest), step.patches)
 
 
 def packages_to_fetch(session: Session, step: Step) -> list[LockedPackage]:

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 from rockbuild.basics.digests import digest_json
 from rockbuild.basics.errors import Cancelled, RockbuildError
@@ -25,7 +26,7 @@ def stays_here(session: Session, step: Step) -> bool:
     return bool(project.settings.against or step.system) or step.name in project.graph.dependents(developed)
 
 
-def _pieces_subject(session: Session, step: Step, document: Document, piece: str) -> str:
+def _pieces_subject(session: Session, step: Step, document: Mapping[str, Any], piece: str) -> str:
     """Leaves out the source and the other targets: most pieces outlive a change to those, and each has its own key."""
     compiler = [session.builder.system_digest(()), document["dependencies"].get(step.toolchain.needs[0])]
     flags = document["build"] | {"hidden-packages": None}

@@ -16,6 +16,7 @@ from rockbuild.model.events import Listener, Notice
 from rockbuild.model.settings import Settings
 from rockbuild.planner.plan import Project
 from rockbuild.sources.fetcher import Fetcher
+from rockbuild.sources.origins import Access
 from rockbuild.store import collecting
 from rockbuild.store.files import claim_folder
 from rockbuild.store.remote import connect, trusted_keys
@@ -33,10 +34,9 @@ class Session:
 
     @cached_property
     def fetcher(self) -> Fetcher:
-        run = self.run
-        return Fetcher(
-            run.store, self.project.lock, self.settings, run.supervisor, run.listener, self.remote, cores=run.jobs
-        )
+        settings = self.settings
+        access = Access(settings.offline, settings.mirrors, settings.snapshot_url, settings.bundle)
+        return Fetcher(self.run, self.project.lock, self.folders, access, self.remote)
 
     @cached_property
     def builder(self) -> Builder:

@@ -45,7 +45,7 @@ def _survey(watched: Watched, settings: Settings) -> tuple[str, int]:
     files = {path: _status(path) for path in watched.files}
     folders = {}
     for top in watched.sources + watched.trees:
-        found = walk(top, not_source(top, settings) if top in watched.sources else None)
+        found = walk(top, not_source(top, settings.folders) if top in watched.sources else None)
         for path, status in [("", os.stat(top)), *found]:
             if stat.S_ISDIR(status.st_mode):
                 folders[f"{top}/{path}"] = status

@@ -46,8 +46,7 @@ def inputs_of(session: Session, names: Iterable[str], results: Iterable[Result])
 
     sources = [str(PACKAGE), str(DATA / "toolchain")]
     for each in components:
-        pinned = (*each.pin.source, *(each.pin.prebuilt.source if each.pin.prebuilt else ()))
-        local = [source.path for source in pinned if source.path and os.path.isdir(source.path)]
+        local = [source.path for source in each.pin.all_sources if source.path and os.path.isdir(source.path)]
         sources += [settings.develop[each.name]] if each.name in settings.develop else local
     against = [str(settings.against)] if settings.against else []
     return Watched(files + against, list(dict.fromkeys(sources)), [path for path in against if os.path.isdir(path)])
@@ -56,5 +55,5 @@ def inputs_of(session: Session, names: Iterable[str], results: Iterable[Result])
 def outputs_of(session: Session, results: Iterable[Result]) -> Watched:
     settings = session.settings
     files = [str(session.store.result_path(result.key)) for result in results]
-    files += [str(record_path(settings)), str(config_path(settings)), str(saved_lock_path(settings))]
+    files += [str(record_path(settings)), str(config_path(settings)), str(saved_lock_path(settings.folders))]
     return Watched(files, [], [str(settings.dist)])

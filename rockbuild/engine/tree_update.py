@@ -32,7 +32,7 @@ def update_tree(
     outcome.out_of_date = [name for name, each in components.items() if each["out-of-date"]]
     record.components = components
     record.unfinished, record.settings = sorted(plan.members - components.keys()), variant_of(session.project)
-    save_lock(settings, lock_document(session.project, components, host=not session.builder.sandboxed))
+    save_lock(settings.folders, lock_document(session.project, components, host=not session.builder.sandboxed))
     try:
         if settings.verify and not record.verified:
             session.listener(Phase(TREE, "verify"))

@@ -1,14 +1,13 @@
 """`bisect`: the component, and then the commit, that turned a good lock into a bad one."""
 
-import copy
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rockbuild.basics.digests import digest_json
 from rockbuild.basics.errors import RockbuildError, UsageError
-from rockbuild.config.locks import LockDocument, folders_taken, read_lock_document, settings_for_lock, sources_of
+from rockbuild.config.locks import LockDocument, read_lock_document, settings_for_lock
 from rockbuild.dist.environment import tree_variables
 from rockbuild.engine.session import Session, opened
 from rockbuild.model.events import Listener, Notice
@@ -44,7 +43,7 @@ class _Trials:
     verdicts: dict[str, bool | None] = field(default_factory=dict)  # None: it cannot be tested
 
     def is_good(self, state: State) -> bool | None:
-        digest = digest_json(state.document)
+        digest = digest_json(state.document.written())
         if digest not in self.verdicts:
             self.session.listener(Notice(f"trying {state.label}"))
             self.verdicts[digest], why = self._try(state)
@@ -107,30 +106,29 @@ def bisect(
                 raise RockbuildError("bisect", f"{end.label} is not {'good' if expected else 'bad'}", hint=hint)
         last_good, first_bad = trials.first_bad(states)
         if first_bad == last_good + 1 and states[first_bad].component:
-            remote = Remote(session.store, session.run.supervisor, settings)
+            remote = session.fetcher.repositories
             states = [states[last_good], *_by_commit(remote, states[last_good], states[first_bad])]
             last_good, first_bad = trials.first_bad(states)
     return states[last_good + 1 : first_bad + 1], len(trials.verdicts)
 
 
-def _own_files(document: LockDocument, name: str) -> set[str]:
-    return {f"patches/{patch}" for patch in document["components"].get(name, {}).get("patches", ())}
-
-
 def _by_component(good: LockDocument, bad: LockDocument, order: list[str]) -> Iterator[State]:
     """First what all components share, then each component, dependencies first, and last the choice of components."""
-    shared = {name: content for name, content in bad["files"].items() if not name.startswith("patches/")}
-    mixed = good | {"settings": bad["settings"], "files": good["files"] | shared}
+    shared = {name: content for name, content in bad.files.items() if not name.startswith("patches/")}
+    mixed = replace(good, settings=bad.settings, files=good.files | shared)
     if mixed != good:
         yield State("the settings, the build root or another file of toolchain/", mixed)
     for name in order:
-        moved = mixed | {table: mixed[table] | {name: bad[table][name]} for table in ("components", "recipes")}
-        moved["files"] = mixed["files"] | {
-            file: bad["files"][file] for file in _own_files(bad, name) & bad["files"].keys()
-        }
+        patches = {f"patches/{patch}" for patch in bad.components[name].patches} & bad.files.keys()
+        moved = replace(
+            mixed,
+            components=mixed.components | {name: bad.components[name]},
+            recipes=mixed.recipes | {name: bad.recipes[name]},
+            files=mixed.files | {file: bad.files[file] for file in patches},
+        )
         if moved != mixed:
             yield State(name, mixed := moved, name)
-    if any(mixed.get(key) != bad.get(key) for key in ("profiles", "version", "exclude-targets")):
+    if (mixed.profiles, mixed.version, mixed.exclude_targets) != (bad.profiles, bad.version, bad.exclude_targets):
         yield State("the release's version or its choice of components", bad)
 
 
@@ -138,27 +136,20 @@ def _by_commit(remote: Remote, good: State, bad: State) -> list[State]:
     """The component's other changes come first, on the old commits; then each commit of each of its repositories."""
     name = bad.component
     assert name
-    old, new = (sources_of(state.document["components"].get(name, {})) for state in (good, bad))
-    histories = {
-        index: remote.history(later["git"], earlier["commit"], later["commit"], folders_taken(later))
-        for index, (earlier, later) in enumerate(zip(old, new, strict=False))
-        if "commit" in earlier.keys() & later.keys() and earlier["commit"] != later["commit"]
-    }
-    histories = {index: commits for index, commits in histories.items() if commits}
+    old = good.document.components[name].all_sources if name in good.document.components else ()
+    document, histories = bad.document, {}
+    for index, (earlier, later) in enumerate(zip(old, bad.document.components[name].all_sources, strict=False)):
+        if not (later.git and later.commit and earlier.commit) or earlier.commit == later.commit:
+            continue
+        if commits := remote.history(later.git, earlier.commit, later.commit, later.folders_taken):
+            histories[index] = commits
+            document = document.with_source(name, index, commit=earlier.commit)
     if not histories:
         return [State(f"the pin, patches or recipe of {name}", bad.document, name)]
-
-    def at(document: LockDocument, commits: dict[int, str]) -> LockDocument:
-        pin = copy.deepcopy(document["components"][name])
-        for index, commit in commits.items():
-            sources_of(pin)[index]["commit"] = commit
-        return document | {"components": document["components"] | {name: pin}}
-
-    document = at(bad.document, {index: old[index]["commit"] for index in histories})
     mixed = document != good.document
     states = [State(f"the patches or recipe of {name}", document, name, is_mixed=True)] if mixed else []
     for index, commits in histories.items():
-        for commit in commits or ():
-            document = at(document, {index: commit.id})
+        for commit in commits:
+            document = document.with_source(name, index, commit=commit.id)
             states.append(State(f"{name} {commit.id[:12]} {commit.subject}", document, name, commit.id, mixed))
     return states

@@ -30,7 +30,7 @@ def start(
     # Not in the build folder, which people delete without a thought.
     default = Path(settings.develop.get(step.name, settings.build_dir.parent / "develop" / step.name))
     folder = Path(os.path.realpath(source or into or default))
-    refuse_own_place(settings, folder)
+    refuse_own_place(settings.folders, folder)
     with opened(project, listener, holding=True) as session:
         if source is None and not (folder.is_dir() and any(folder.iterdir())):
             check_out_pin(session, step, folder)
@@ -59,7 +59,7 @@ def check_out_pin(session: Session, step: Step, folder: Path) -> None:
     staging = folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}")
     title = " ".join(filter(None, [step.name, step.component.pin.version, "as pinned"]))
     try:
-        make_checkout(session.store, session.run.supervisor, staging, title, tree, step.patches)
+        make_checkout(session.run, staging, title, tree, step.patches)
         staging.rename(folder)
     except GitFailed as error:
         raise RockbuildError("git", f"cannot make a checkout of {step.name}", details=str(error).splitlines()) from None

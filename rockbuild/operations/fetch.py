@@ -1,16 +1,29 @@
-"""`fetch`: getting sources into the cache without building them."""
+"""`fetch`: getting sources into the cache without building them, and into a bundle for a machine with no network."""
 
+import io
+import os
+import tarfile
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
+from typing import IO
 
-from rockbuild.basics.errors import RockbuildError
+from rockbuild.basics.digests import digest_file
+from rockbuild.basics.errors import RockbuildError, UsageError
+from rockbuild.config.locks import LockDocument, lock_document
 from rockbuild.engine.inputs import FETCHERS, packages_to_fetch, patched_source
 from rockbuild.engine.session import Session, opened
+from rockbuild.model.bundle import LOCK_MEMBER, file_member, is_bundle
 from rockbuild.model.events import Listener
-from rockbuild.model.settings import Settings
-from rockbuild.planner.plan import load_project, make_plan
+from rockbuild.model.settings import DEFAULT_EPOCH, Settings
+from rockbuild.package.formats.tar import write_tree
+from rockbuild.planner.plan import load_project, make_plan, profile_members
 from rockbuild.planner.steps import Step
+from rockbuild.sources.kinds import kind_of
+from rockbuild.sources.origins import package_file
+from rockbuild.sources.supply import Supply
+from rockbuild.store.files import replacing
 
 Failures = dict[str, RockbuildError | None]  # for each component, what went wrong
 
@@ -42,3 +55,56 @@ def fetch_each(session: Session, tasks: Mapping[str, Callable[[], object]]) -> F
         return dict(zip(tasks, pool.map(attempt, tasks), strict=True))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def check_destination(settings: Settings, path: Path) -> None:
+    if path.exists() and not is_bundle(path):
+        raise UsageError("exists", f"{path} exists, and is not a bundle", hint="choose another name")
+    if settings.develop or settings.against:
+        message = "a bundle holds pinned sources, and this folder uses `develop` or --against"
+        raise UsageError("usage", message, hint="stop those, or choose another --build-dir")
+
+
+def write_bundle(settings: Settings, names: Sequence[str], path: Path, listener: Listener) -> None:
+    project = load_project(settings)
+    plan = make_plan(project, names, strict=False)
+    document = lock_document(project, plan.named or profile_members(project), host=settings.host)
+    with opened(project, listener, writing=True) as session, session.store.scratch() as scratch:
+        supply = session.fetcher.supply
+        files = {package_file(each) for step in plan.steps.values() for each in packages_to_fetch(session, step)}
+        for step in plan.steps.values():
+            for source in step.sources:
+                files.update(kind_of(source).files(source, project.lock))
+                kind_of(source).pack(source, supply, scratch)
+            document = _archive_local_folders(supply, step, document, scratch)
+        supply.downloader.fetch(list(files))
+        members = {file_member(file.sha256): supply.downloader.path_of(file) for file in files}
+        members |= {str(packed.relative_to(scratch)): packed for packed in scratch.glob("*/*")}
+
+        with replacing(path) as temporary, tarfile.open(temporary, "w") as archive:
+            _add(archive, LOCK_MEMBER, io.BytesIO(document.without_secrets().toml()))
+            for name in sorted(members):
+                with members[name].open("rb") as stream:
+                    _add(archive, name, stream)
+
+
+def _archive_local_folders(supply: Supply, step: Step, document: LockDocument, scratch: Path) -> LockDocument:
+    """The other machine has no such folder, so the lock gets an archive in its place."""
+    sources = enumerate(document.components[step.name].all_sources)
+    local = [(index, source) for index, source in sources if source.path and Path(source.path) in step.local_folders]
+    for number, (index, source) in enumerate(local):
+        tree = kind_of(source).fetch(source, step, supply, keep=True)
+        archive = scratch / f"{step.name}-{number}.tar"
+        with archive.open("wb") as stream:
+            write_tree(stream, tree, lambda _, entry: supply.store.sound(entry), "source", DEFAULT_EPOCH)
+        sha256, url = digest_file(archive), f"bundle://local/{archive.name}"
+        os.renames(archive, scratch / file_member(sha256))
+        document = document.with_source(step.name, index, path=None, url=(url,), sha256=sha256, strip=True)
+    return document
+
+
+def _add(archive: tarfile.TarFile, name: str, stream: IO[bytes]) -> None:
+    info = tarfile.TarInfo(name)
+    info.size, info.mtime = stream.seek(0, io.SEEK_END), DEFAULT_EPOCH
+    stream.seek(0)
+    archive.addfile(info, stream)

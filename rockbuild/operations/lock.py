@@ -1,12 +1,13 @@
 """Bringing the build-root lock in line with a release's recipes."""
 
 import contextlib
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from rockbuild.basics.errors import UsageError
 from rockbuild.basics.processes import Supervisor
-from rockbuild.model.buildroot_lock import LOCK_NAME, Lock, read_lock
+from rockbuild.model.buildroot_lock import LOCK_NAME, Lock, LockedPackage, read_lock
 from rockbuild.model.data import DATA
 from rockbuild.model.release import Release, bundled_releases, load_release
 from rockbuild.model.settings import Settings
@@ -29,9 +30,6 @@ def relock(settings: Settings, *, update: bool) -> tuple[Path, list[str]]:
             before = read_lock(found.path, found.content)
 
     packages = {} if update else dict(before.packages)
-    for name in wanted & alone & packages.keys():
-        if not packages[name].depends:  # a lock may be older than the mark
-            packages[name] = replace(packages[name], alone=True)
     if (wanted | alone) - packages.keys() or any(packages[name].alone for name in wanted):
         store = Store(settings.cache_dir)
         store.open_for_writing()
@@ -45,10 +43,13 @@ def relock(settings: Settings, *, update: bool) -> tuple[Path, list[str]]:
     packages |= {name: replace(packages[name], depends=(), alone=True) for name in alone - in_roots}
     kept = Lock(path, packages).closure(wanted | alone)
     write_lock(path, kept)
+    return path, _differences(before.packages.values(), kept)
 
-    old, new = ({package.name: package.version for package in each} for each in (before.packages.values(), kept))
+
+def _differences(*locks: Iterable[LockedPackage]) -> list[str]:
+    old, new = ({package.name: package.version for package in each} for each in locks)
     changed = sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
-    return path, [f"{name}: {old.get(name, '(absent)')} -> {new.get(name, '(absent)')}" for name in changed]
+    return [f"{name}: {old.get(name, '(absent)')} -> {new.get(name, '(absent)')}" for name in changed]
 
 
 def _package_names(releases: list[Release]) -> tuple[set[str], set[str]]:
@@ -58,6 +59,6 @@ def _package_names(releases: list[Release]) -> tuple[set[str], set[str]]:
         recipe, prebuilt = component.recipe, component.pin.prebuilt
         for table in (recipe, recipe.tests, prebuilt):
             wanted.update(table.system_packages if table else ())
-        for source in (*component.pin.source, *(prebuilt.source if prebuilt else ())):
+        for source in component.pin.all_sources:
             alone.update(source.packages)
     return wanted, alone

@@ -10,7 +10,7 @@ from pathlib import Path
 from rockbuild.basics.digests import digest_bytes, digest_file
 from rockbuild.basics.errors import RockbuildError, UsageError
 from rockbuild.builder.finish.system_libraries import HOST_LIBRARY_PREFIX
-from rockbuild.config.locks import lock_text, saved_lock_path
+from rockbuild.config.locks import saved_lock
 from rockbuild.dist.assemble import TreeRecord
 from rockbuild.dist.ownership import entry_at, is_theirs, tree_written_to
 from rockbuild.dist.stack import STACK_PATH, public_pins, read_stack
@@ -122,11 +122,11 @@ def shippable(session: Session, choices: Choices) -> Product:
 
 
 def _write_all(session: Session, product: Product, formats: Sequence[str], staging: Path) -> list[str]:
-    saved = read_json(saved_lock_path(session.settings))
+    saved = saved_lock(session.folders)
     if not saved:
         raise RockbuildError("no-tree", "the build folder has lost its tree's lock", hint="run `rockbuild build` again")
-    lock_name, lock = f"{product.stem}.lock", lock_text(saved)
-    build_root = read_lock(staging / lock_name, saved["files"][f"toolchain/{LOCK_NAME}"].encode())
+    lock_name, lock = f"{product.stem}.lock", saved.without_secrets().toml()
+    build_root = read_lock(staging / lock_name, saved.files[f"toolchain/{LOCK_NAME}"])
     documents = {lock_name: lock, f"{product.stem}.cdx.json": _json(sbom(product, build_root)), **modulefiles(product)}
     names: list[str] = []
     for form in formats:

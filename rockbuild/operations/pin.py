@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from rockbuild.basics.errors import UsageError
-from rockbuild.engine.session import Session, opened
+from rockbuild.engine.session import opened
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.release import Component
-from rockbuild.model.schema import Source
 from rockbuild.model.settings import Settings
 from rockbuild.operations.init import editing_pin, own_root
 from rockbuild.planner.plan import load_project
-from rockbuild.sources.repositories import Remote
 
 _ORIGIN_KEYS = ("url", "debian", "sha256", "git", "commit", "path", "packages")
 
@@ -25,21 +23,22 @@ def move_pin(
     project = load_project(settings)
     component = project.release.component(spelling)
     own_root(project.release)
-    old = component.pin.source[0] if component.pin.source else None
+    old_address = component.pin.source[0].git if component.pin.source else None
+    if repository and os.path.exists(repository):
+        repository = os.path.abspath(repository)
+    is_archive = "://" in reference or (os.path.isfile(reference) and not old_address)
+    address = repository or (None if is_archive else old_address)
     with opened(project, listener, writing=True) as session:
-        if repository and os.path.exists(repository):
-            repository = os.path.abspath(repository)
-        is_archive = "://" in reference or (os.path.isfile(reference) and not (old and old.git))
-        if address := repository or (old.git if old and not is_archive else None):
-            commit = Remote(session.store, session.run.supervisor, settings).resolve(address, reference)
-            origin = {"git": address, "commit": commit}
+        if address:
+            origin = {"git": address, "commit": session.fetcher.repositories.resolve(address, reference)}
         else:
-            origin = _archive(session, component, old, reference, is_archive)
+            url = _archive_url(component, reference, is_archive)
+            origin = {"url": url, "sha256": session.fetcher.downloader.fetch_unpinned(url)}
 
     numbers = re.findall(r"\d+(?:\.\d+)+", reference.rpartition("/")[2])
     version = {"version": numbers[-1]} if numbers else {}
     with editing_pin(project.release, component) as pin:
-        _write_origin(pin, component, origin, keep_address=bool(old and old.git and not repository and not is_archive))
+        _write_origin(pin, component, origin, keep_address=not repository)
         pin.update(version)
         if "prebuilt" in pin:
             message = f"{component.name} is still installed from its prebuilt form, which has not moved"
@@ -47,14 +46,14 @@ def move_pin(
     return component.name, origin | version
 
 
-def _archive(session: Session, component: Component, old: Source | None, reference: str, whole: bool) -> dict[str, str]:
-    url = reference if "://" in reference else Path(reference).resolve().as_uri()
-    if not whole:
-        if old is None or not old.url:
-            hint = "give the archive's whole URL as REF, or a repository with --git"
-            raise UsageError("usage", f"{component.name} is not pinned to a repository or a URL", hint=hint)
-        url = _moved_url(old.url[0], component.pin.version, reference)
-    return {"url": url, "sha256": session.fetcher.downloader.fetch_unpinned(url)}
+def _archive_url(component: Component, reference: str, whole: bool) -> str:
+    pin = component.pin
+    if whole:
+        return reference if "://" in reference else Path(reference).resolve().as_uri()
+    if not pin.source or not pin.source[0].url:
+        hint = "give the archive's whole URL as REF, or a repository with --git"
+        raise UsageError("usage", f"{component.name} is not pinned to a repository or a URL", hint=hint)
+    return _moved_url(pin.source[0].url[0], pin.version, reference)
 
 
 def _moved_url(url: str, version: str | None, reference: str) -> str:

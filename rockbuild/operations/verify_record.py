@@ -15,7 +15,7 @@ from rockbuild.model.events import Notice
 from rockbuild.model.proofs import Proof, read_record
 from rockbuild.model.tomlfile import read_toml
 from rockbuild.planner.plan import make_plan
-from rockbuild.planner.proofs import can_be_proven, pin_digest
+from rockbuild.planner.proofs import pin_digest
 from rockbuild.planner.steps import Step
 from rockbuild.store.files import write_atomically
 
@@ -38,7 +38,7 @@ def record_proofs(session: Session, stack: dict[str, Any], names: Collection[str
         if forecasts[name].result is None or is_stale:
             hint = "run `rockbuild build` with the same settings first"
             raise RockbuildError("no-proof", f"the tree does not hold {name} as it is pinned now", hint=hint)
-        if name not in in_tree or (names and name not in names) or not can_be_proven(step):
+        if name not in in_tree or (names and name not in names) or not step.is_pinned:
             continue
         unused = session.builder.history.unused_options(str(key))
         if unused is None and step.compiles:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from rockbuild.dist.assemble import TreeRecord
 from rockbuild.engine.against import borrow
@@ -12,10 +12,8 @@ from rockbuild.model.events import Listener
 from rockbuild.model.settings import Settings
 from rockbuild.operations.build import known_outputs
 from rockbuild.planner.changes import Change, changes
-from rockbuild.planner.keys import Document
 from rockbuild.planner.plan import load_project, make_plan
 from rockbuild.planner.steps import Step
-from rockbuild.sources.fetcher import local_folders
 from rockbuild.store.store import Result
 from rockbuild.store.tree import Entry, Tree
 
@@ -90,7 +88,7 @@ class _Explainer:
         ]
         return self._deepen(new.document["component"], found, new.document)
 
-    def _deepen(self, name: str, found: list[Change], document: Document) -> list[Cause]:
+    def _deepen(self, name: str, found: list[Change], document: Mapping[str, Any]) -> list[Cause]:
         causes = []
         for change in found:
             deeper: list[Cause] = []
@@ -106,14 +104,14 @@ class _Explainer:
         used = [result for result in last_results(self._session.settings, name) if result and result.tree == tree]
         return used[0] if used else self._session.store.producer(name, tree)
 
-    def _files(self, name: str, change: Change, document: Document) -> list[Cause]:
+    def _files(self, name: str, change: Change, document: Mapping[str, Any]) -> list[Cause]:
         store = self._session.store
         old, new = (
             store.listing(digest) if digest and digest.isalnum() else None for digest in (change.old, change.new)
         )
         if new is None and name in self._steps and document is self._forecasts[name].document and document["source"]:
             step = self._steps[name]
-            new = self._session.fetcher.assemble(step, keep=False) if local_folders(step) else None
+            new = self._session.fetcher.assemble(step, keep=False) if step.local_folders else None
         return [] if old is None or new is None else _file_changes(old, new)
 
 

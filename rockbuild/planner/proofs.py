@@ -20,10 +20,6 @@ class Standing:
     evidence: str | None = None  # why there is none, if it was tried
 
 
-def can_be_proven(step: Step) -> bool:
-    return not (step.system or step.local_folders)
-
-
 def pin_digest(step: Step, lock: Lock) -> str:
     sources = [source.model_dump(mode="json", exclude=_ORIGINS, exclude_defaults=True) for source in step.sources]
     packages = [lock.packages[name].sha256 for source in step.sources for name in source.packages]
@@ -45,7 +41,7 @@ def standings(release: Release, lock: Lock, steps: Iterable[Step]) -> dict[str, 
             for file, name in step.component.pin_files
             for key in ("source", "patches", "prebuilt")
         )
-        if can_be_proven(step) and not repinned:
+        if step.is_pinned and not repinned:
             proof = (record.prebuilt if step.prebuilt else record.built).get(step.name)
             current = proof is not None and proof.pin == pin_digest(step, lock)
             found[step.name] = Standing(proof) if current else Standing(None, attempts.get(step.name))

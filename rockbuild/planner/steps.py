@@ -68,6 +68,10 @@ class Step:
         return [self.checkout] if self.checkout else [Path(source.path) for source in self.sources if source.path]
 
     @property
+    def is_pinned(self) -> bool:
+        return not self.system and not self.local_folders
+
+    @property
     def configured_prefix(self) -> str:
         """What is installed as it comes is told no prefix."""
         return self.prefix if self.compiles else PREFIX
@@ -134,10 +138,7 @@ def resolve_step(
         mounts=mounts,
         system_packages=tuple(sorted({*packages, *inherited_packages})),
         options=options,
-        added_files={
-            path: _read(release, component, "toolchain", each, ("install", "files", path))
-            for path, each in recipe.install.files.items()
-        },
+        added_files=_added_files(release, component),
         hidden_packages=() if settings.against else _hidden_packages(release, {name, *mounts}),
         debug_info=settings.debug_info,
         epoch=settings.effective_epoch,
@@ -193,6 +194,11 @@ def _target_options(component: Component, others: Mapping[str, str], targets: tu
         message = f"{component.name} has install.per-target, but no targets"
         raise UsageError("bad-value", message, where=component.where("install"), hint="give it a [gpu] table")
     return dict.fromkeys(receivers.values(), ";".join(targets))
+
+
+def _added_files(release: Release, component: Component) -> dict[str, DataFile]:
+    files = component.recipe.install.files.items()
+    return {path: _read(release, component, "toolchain", name, ("install", "files", path)) for path, name in files}
 
 
 def _hidden_packages(release: Release, visible: set[str]) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import stat
 import tarfile
 import zipfile
@@ -54,7 +55,7 @@ class _StrictInfo(tarfile.TarInfo):
 
 def is_deb(path: Path) -> bool:
     with path.open("rb") as stream:
-        return stream.read(len(_DEB_MAGIC)) == _DEB_MAGIC
+        return _peek(stream) == _DEB_MAGIC
 
 
 def unpack(store: Store, path: Path, name: str, check_cancelled: Callable[[], None]) -> Tree:
@@ -100,15 +101,18 @@ def _entry(store: Store, member: _Member, earlier: Tree, name: str) -> Entry:
     return entry
 
 
-def _members(raw: io.BufferedReader) -> Iterator[_Member]:
-    start = raw.peek(8)[:8]
-    if start.startswith(b"PK"):
-        return _zip_members(raw)
-    return _tar_members(io.BufferedReader(_deb_data(raw), 1 << 18) if start == _DEB_MAGIC else raw)
+def _members(raw: IO[bytes]) -> Iterator[_Member]:
+    if _peek(raw) == _DEB_MAGIC:
+        _seek_deb_data(raw)
+    return _zip_members(raw) if _peek(raw).startswith(b"PK") else _tar_members(raw)
 
 
-def _tar_members(raw: io.BufferedReader) -> Iterator[_Member]:
-    start = raw.peek(8)
+def _peek(raw: IO[bytes]) -> bytes:
+    return os.pread(raw.fileno(), len(_DEB_MAGIC), raw.tell())
+
+
+def _tar_members(raw: IO[bytes]) -> Iterator[_Member]:
+    start = _peek(raw)
     stream = next((decompress(raw) for magic, decompress in _DECOMPRESSORS.items() if start.startswith(magic)), raw)
     with tarfile.open(fileobj=stream, mode="r:", encoding="utf-8", tarinfo=_StrictInfo) as archive:
         while info := archive.next():
@@ -144,34 +148,12 @@ def _zip_members(raw: IO[bytes]) -> Iterator[_Member]:
                     yield _Member(path, size=info.file_size, executable=bool(mode & 0o100), stream=stream)
 
 
-class _Window(io.RawIOBase):
-    """A part of a file, as a file."""
-
-    def __init__(self, whole: IO[bytes], size: int) -> None:
-        self._whole, self._start, self._size = whole, whole.tell(), size
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        base = (self._start, self._whole.tell(), self._start + self._size)[whence]
-        return self._whole.seek(base + offset) - self._start
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._whole.read(max(0, min(len(buffer), self._size - self.tell())))
-        buffer[: len(data)] = data
-        return len(data)
-
-
-def _deb_data(raw: IO[bytes]) -> _Window:
-    """The data.tar member of a deb, which is an ar archive."""
+def _seek_deb_data(raw: IO[bytes]) -> None:
+    """A deb is an ar archive. Its data.tar is only read forwards, and marks its own end."""
     raw.seek(len(_DEB_MAGIC))
     while len(header := raw.read(_AR_HEADER)) == _AR_HEADER:
         size = abs(int(header[48:58]))
         if header.startswith(b"data.tar"):
-            return _Window(raw, size)
+            return
         raw.seek(size + size % 2, io.SEEK_CUR)
     raise ValueError("it has no data.tar")

@@ -40,14 +40,7 @@ def resolve_packages(
         raise RockbuildError("download", f"cannot read Debian's index: {error}", hint="check apt's mirror") from None
     index = _Index(apt.run("apt-cache", [*options, "dumpavail"]).output, spec.ignore, wanted)
 
-    depends: dict[str, tuple[str, ...]] = {}
-    pending = list(wanted)
-    while pending:
-        name = pending.pop()
-        if name not in depends:
-            depends[name] = index.depends(name)
-            pending += depends[name]
-
+    depends = index.closure(wanted)
     records = {name: index.record(name) for name in sorted({*depends, *alone})}
     sha1s = {package.sha256: package.sha1 for package in known}
     # The index has no SHA-1, which the snapshot service needs, so new files are downloaded to compute it.
@@ -92,7 +85,17 @@ class _Index:
             raise UsageError("unknown-package", f'Debian has no package "{name}" in the pinned suites', hint=hint)
         return HeaderParser().parsestr(self._stanzas[name])
 
-    def depends(self, name: str) -> tuple[str, ...]:
+    def closure(self, wanted: Iterable[str]) -> dict[str, tuple[str, ...]]:
+        depends: dict[str, tuple[str, ...]] = {}
+        pending = list(wanted)
+        while pending:
+            name = pending.pop()
+            if name not in depends:
+                depends[name] = self._depends(name)
+                pending += depends[name]
+        return depends
+
+    def _depends(self, name: str) -> tuple[str, ...]:
         record = self.record(name)
         clauses = ",".join(filter(None, (record["Pre-Depends"], record["Depends"]))).split(",")
         chosen = set()

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from rockbuild.basics.processes import Supervisor
@@ -11,10 +10,11 @@ from rockbuild.model.settings import DEFAULT_EPOCH
 from rockbuild.sources.git import Git
 from rockbuild.sources.patches import apply_patches
 from rockbuild.store import folders
-from rockbuild.store.store import Store
+from rockbuild.store.run import Run
 from rockbuild.store.tree import Tree
 
 _MOST_COMMITS = "10000"
+_PLAIN_DIFF = ("--binary", "--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/", "-U3")
 _IDENTITY = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -22,18 +22,10 @@ _IDENTITY = {
 }
 
 
-@dataclass(frozen=True)
-class Commit:
-    identifier: str
-    tree: str  # git's ID for the checkout's folder, which may be one project of a larger repository
-
-
-def make_checkout(
-    store: Store, supervisor: Supervisor, folder: Path, title: str, tree: Tree, patches: Sequence[DataFile]
-) -> None:
+def make_checkout(run: Run, folder: Path, title: str, tree: Tree, patches: Sequence[DataFile]) -> None:
     """A new repository in `folder`, with one commit for the pinned source and one for each patch."""
-    folders.check_out(store, tree, folder)
-    git = Git(folder, supervisor, **_IDENTITY)
+    folders.check_out(run.store, tree, folder)
+    git = Git(folder, run.supervisor, **_IDENTITY)
     git("init", "-q", "--template=", "--initial-branch=main")
     (folder / ".git/info").mkdir(exist_ok=True)
     # Commits must hold the files' own bytes, or patches made from them would not apply to the pin.
@@ -45,8 +37,8 @@ def make_checkout(
 
     commit(title.encode())
     for patch in patches:
-        before, tree = tree, apply_patches(store, supervisor, tree, [patch])
-        folders.update(store, before, tree, folder)
+        before, tree = tree, apply_patches(run, tree, [patch])
+        folders.update(run.store, before, tree, folder)
         commit(_message(patch))
 
 
@@ -66,11 +58,11 @@ class Checkout:
     def _words(self, *arguments: str, stdin: bytes = b"") -> list[str]:
         return self._git(*arguments, stdin=stdin).decode(errors="replace").splitlines()
 
-    def history(self) -> list[Commit]:
-        """The first-parent line of HEAD, newest first."""
+    def history(self) -> dict[str, str]:
+        """The first-parent line of HEAD, newest first, with git's ID of this folder, which may be a sub-folder."""
         commits = self._words("rev-list", "--first-parent", f"--max-count={_MOST_COMMITS}", "HEAD")
         queries = "".join(f"{commit}:./\n" for commit in commits).encode()
-        return list(map(Commit, commits, self._words("cat-file", "--batch-check=%(objectname)", stdin=queries)))
+        return dict(zip(commits, self._words("cat-file", "--batch-check=%(objectname)", stdin=queries), strict=True))
 
     def resolve(self, reference: str) -> str:
         return self._words("rev-parse", "--verify", "--end-of-options", f"{reference}^{{commit}}")[0]
@@ -82,16 +74,7 @@ class Checkout:
 
     def patch(self, commit: str) -> tuple[str, bytes]:
         """A file name for the commit's subject, and the commit as a patch; empty if it changes nothing here."""
-        plain = [
-            "--binary",
-            "--no-color",
-            "--no-ext-diff",
-            "--no-textconv",
-            "--src-prefix=a/",
-            "--dst-prefix=b/",
-            "-U3",
-        ]
-        difference = self._git("diff", *plain, "--relative", f"{commit}^", commit)
+        difference = self._git("diff", *_PLAIN_DIFF, "--relative", f"{commit}^", commit)
         show = ["log", "-1", "--no-show-signature"]
         header = self._git(*show, "--format=From: %an <%ae>%nSubject: [PATCH] %s%n%n%b", commit)
         slug = "".join(self._words(*show, "--format=%f", commit)).lower()[:52].rstrip("-.") or "change"

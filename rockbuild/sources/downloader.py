@@ -10,16 +10,14 @@ from pathlib import Path
 
 from rockbuild.basics.digests import digest_file
 from rockbuild.basics.errors import RockbuildError
-from rockbuild.basics.processes import Supervisor
 from rockbuild.basics.timers import every
 from rockbuild.model.bundle import file_member, member_of
-from rockbuild.model.events import Listener, Transfer
-from rockbuild.model.settings import Settings
+from rockbuild.model.events import Transfer
 from rockbuild.sources import http
 from rockbuild.sources.apt import Apt, apt_is_usable
-from rockbuild.sources.origins import RemoteFile
+from rockbuild.sources.origins import Access, RemoteFile
 from rockbuild.store.remote import SharedCache
-from rockbuild.store.store import Store
+from rockbuild.store.run import Run
 
 _CONNECTIONS = 6
 _WATCH_SECONDS = 0.3
@@ -28,15 +26,10 @@ Attempts = dict[RemoteFile, list[str]]  # the files still missing, with what was
 
 
 class Downloader:
-    def __init__(
-        self, store: Store, settings: Settings, supervisor: Supervisor, listener: Listener, shared: SharedCache | None
-    ) -> None:
-        self._store = store
-        self._shared = shared
-        self._settings = settings
-        self._supervisor = supervisor
-        self._listener = listener
-        self._apt = Apt(store, supervisor)
+    def __init__(self, run: Run, access: Access, shared: SharedCache | None) -> None:
+        self._store, self._supervisor, self._listener = run.store, run.supervisor, run.listener
+        self._access, self._shared = access, shared
+        self._apt = Apt(run.store, run.supervisor)
         self._connections = threading.Semaphore(_CONNECTIONS)
 
     def path_of(self, file: RemoteFile) -> Path:
@@ -48,18 +41,18 @@ class Downloader:
         missing: Attempts = {file: [] for file in files if not self._is_present(file)}
         self._try_bundle(missing)
         self._try_shared(missing)
-        mirrors = self._settings.mirrors
+        mirrors = self._access.mirrors
         self._try_urls(missing, lambda file: [url for mirror in mirrors for url in file.mirror_urls(mirror)])
-        if missing and not self._settings.offline and apt_is_usable():
+        if missing and not self._access.offline and apt_is_usable():
             self._try_apt(missing)
-        self._try_urls(missing, lambda file: file.public_urls(self._settings.snapshot_url))
+        self._try_urls(missing, lambda file: file.public_urls(self._access.snapshot_url))
         if missing:
             raise self._failure(missing)
 
     def fetch_unpinned(self, url: str) -> str:
         """Download a file whose checksum is not known yet, and return that checksum."""
         shown = http.public_url(url)
-        if self._settings.offline and not http.is_local(url):
+        if self._access.offline and not http.is_local(url):
             raise RockbuildError("offline", f"cannot download {shown} with --offline", hint="drop --offline")
         with self._store.scratch() as folder:
             try:
@@ -76,7 +69,7 @@ class Downloader:
         return path.exists() and digest_file(path) == file.sha256
 
     def _try_bundle(self, missing: Attempts) -> None:
-        bundle = self._settings.bundle
+        bundle = self._access.bundle
         for file in list(missing) if bundle else ():
             with member_of(bundle, file_member(file.sha256)) as member, self._store.scratch() as folder:
                 if member is None:
@@ -102,7 +95,7 @@ class Downloader:
 
     def _try_urls(self, missing: Attempts, urls_of: Callable[[RemoteFile], list[str]]) -> None:
         def try_file(file: RemoteFile) -> None:
-            urls = [url for url in urls_of(file) if http.is_local(url) or not self._settings.offline]
+            urls = [url for url in urls_of(file) if http.is_local(url) or not self._access.offline]
             if urls:
                 with self._connections, self._store.locked(f"download-{file.sha256}", self._supervisor.check):
                     if self._is_present(file) or any(self._try_url(file, url, missing[file]) for url in urls):
@@ -186,7 +179,7 @@ class Downloader:
             hint = "if the file was meant to change, update sha256 in the manifest; otherwise do not trust that server"
             message = f"{name} does not have the pinned SHA-256 checksum {file.sha256}"
             return RockbuildError("checksum", message, hint=hint, details=attempts)
-        if self._settings.offline:
+        if self._access.offline:
             hint = "run `rockbuild fetch` with a network first, or give a folder that has it as --mirror"
             return RockbuildError(
                 "offline", f"{name} is not in the cache, and --offline is set", hint=hint, details=attempts

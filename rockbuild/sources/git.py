@@ -1,15 +1,16 @@
 """Running git, and reading a commit straight into the store.
 
 Files come from git's objects and never from a checkout, so no filter, hook or line-ending setting can change them.
+GitPython's Repo cannot do this: it obeys the variables of a hook, and reads no SHA-256 repository.
 """
 
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from subprocess import PIPE, Popen
 from typing import IO
 
 from rockbuild.basics.errors import RockbuildError
@@ -44,26 +45,18 @@ class Git:
         if shutil.which("git") is None:
             hint = "install it; `rockbuild doctor` gives the command"
             raise RockbuildError("missing-tool", "git is needed for patches and git sources", hint=hint)
-        import git  # slow to import, and most runs do without it
-
         self.folder = folder
-        self._git = git.Git(folder)
         self._supervisor = supervisor
-        self._environment = {"GIT_TERMINAL_PROMPT": "0", "GIT_CEILING_DIRECTORIES": str(folder.parent), **environment}
+        inherited = {name: value for name, value in os.environ.items() if not _REPOSITORY_VARIABLES.fullmatch(name)}
+        ours = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_CEILING_DIRECTORIES": str(folder.parent)}
+        self._environment = inherited | ours | environment
 
     @contextmanager
-    def started(self, *arguments: str, as_user: bool = False) -> Iterator[subprocess.Popen[bytes]]:
-        unset = [word for name in os.environ if _REPOSITORY_VARIABLES.fullmatch(name) for word in ("-u", name)]
-        command = [*(["env", *unset] if unset else []), "git", "-c", f"core.hooksPath={os.devnull}", *arguments]
-        handle = self._git.execute(
-            command,
-            as_process=True,
-            istream=subprocess.PIPE,
-            env=self._environment | ({} if as_user else _NO_USER_CONFIG),
-            start_new_session=True,
-        )
-        assert handle.proc
-        with handle.proc as process, self._supervisor.watching(process.pid):
+    def started(self, *arguments: str, as_user: bool = False) -> Iterator[Popen[bytes]]:
+        command = ["git", "-C", str(self.folder), "-c", f"core.hooksPath={os.devnull}", *arguments]
+        environment = self._environment | ({} if as_user else _NO_USER_CONFIG)
+        process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=environment, start_new_session=True)
+        with process, self._supervisor.watching(process.pid):
             yield process
 
     def __call__(self, *arguments: str, as_user: bool = False, stdin: bytes = b"") -> bytes:

@@ -6,33 +6,24 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rockbuild.basics.errors import UsageError
-from rockbuild.model.settings import Settings
+from rockbuild.model.folders import Folders
 
 _NOT_SOURCE = frozenset({".git", ".hg", ".svn", "__pycache__"})
 _EDITORS_FILES = re.compile(r"(^|/)(\.cache/clangd|\.[^/]+\.sw[op]|\.#[^/]+)$")
 _GENERATED_MARKS = ("CMakeCache.txt", "CACHEDIR.TAG", ".rockbuild")
 
 
-def refuse_own_place(settings: Settings, folder: Path) -> None:
-    inner = (settings.build_dir / name for name in ("bisect", "nightly", "repro"))
-    for ours in (
-        settings.folders.work,
-        settings.folders.logs,
-        settings.folders.state,
-        settings.dist,
-        *settings.cache_dir.glob("store-*"),
-        *inner,
-    ):
+def refuse_own_place(folders: Folders, folder: Path) -> None:
+    inner = (folders.build / name for name in ("bisect", "nightly", "repro"))
+    for ours in (folders.work, folders.logs, folders.state, folders.dist, *folders.cache.glob("store-*"), *inner):
         if folder.resolve().is_relative_to(ours.resolve()):
             message = f"the source {folder} is inside {ours}, which rockbuild overwrites"
             raise UsageError("bad-path", message, hint="move it elsewhere")
 
 
-def not_source(folder: str, settings: Settings) -> Callable[[str], bool]:
+def not_source(folder: str, folders: Folders) -> Callable[[str], bool]:
     """Leaves out version control, build folders and caches, ours included, which may lie inside the source."""
-    ours = {
-        str(path) for path in (settings.build_dir, settings.cache_dir, settings.dist.parent, settings.folders.state)
-    }
+    ours = {str(path) for path in (folders.build, folders.cache, folders.dist.parent, folders.state)}
     folder = os.path.realpath(folder)
 
     def skip(path: str) -> bool:

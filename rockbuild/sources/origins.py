@@ -2,11 +2,21 @@
 
 import posixpath
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from rockbuild.model.buildroot_lock import LockedPackage
-from rockbuild.model.schema import Source
 from rockbuild.sources.http import public_url
+
+
+@dataclass(frozen=True)
+class Access:
+    """Where the user lets sources come from."""
+
+    offline: bool
+    mirrors: tuple[str, ...]
+    snapshot_url: str
+    bundle: Path | None
 
 
 @dataclass(frozen=True)
@@ -45,11 +55,6 @@ class RemoteFile:
 
     def public_urls(self, snapshot: str) -> list[str]:
         return [*self.urls, *([f"{snapshot.rstrip('/')}/file/{self.debian.sha1}"] if self.debian and snapshot else [])]
-
-
-def archive_file(source: Source) -> RemoteFile:
-    assert source.sha256
-    return RemoteFile(source.sha256, source.url, DebianOrigin(**dict(source.debian)) if source.debian else None)
 
 
 def package_file(package: LockedPackage) -> RemoteFile:

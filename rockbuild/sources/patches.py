@@ -6,19 +6,21 @@ import re
 from collections.abc import Sequence
 
 from rockbuild.basics.errors import RockbuildError
-from rockbuild.basics.processes import Supervisor
 from rockbuild.model.release import DataFile
 from rockbuild.model.tomlfile import display_path
 from rockbuild.sources.git import Git, GitFailed
-from rockbuild.sources.hunks import stray_line
 from rockbuild.store.folders import check_out, scan
-from rockbuild.store.store import Store
+from rockbuild.store.run import Run
 from rockbuild.store.tree import Tree, normalised
 
 _PLAIN_PATH = re.compile(r"[ !#-\[\]-~]*")  # git writes any other path in quotes, with escapes
+_HUNK = re.compile(rb"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
+_NEXT_MESSAGE = re.compile(rb"From \S|(From|Subject): |commit [0-9a-f]{7}")
+_FILE_HEADER = re.compile(rb"--- .*\n\+\+\+ .*\n@@ -")
+_SIGNATURE = re.compile(rb"-- ?\n(?!diff )[^-+ @\\\n]")
 
 
-def apply_patches(store: Store, supervisor: Supervisor, tree: Tree, patches: Sequence[DataFile]) -> Tree:
+def apply_patches(run: Run, tree: Tree, patches: Sequence[DataFile]) -> Tree:
     if not patches:
         return tree
     forms = [_readings(patch.content) for patch in patches]
@@ -29,13 +31,13 @@ def apply_patches(store: Store, supervisor: Supervisor, tree: Tree, patches: Seq
     touched = {
         path: entry for path, entry in tree.items() if os.fsencode(path) in text or not _PLAIN_PATH.fullmatch(path)
     }
-    with store.scratch() as scratch:
+    with run.store.scratch() as scratch:
         folder = scratch / "source"
-        check_out(store, touched, folder)
-        git = Git(folder, supervisor)
+        check_out(run.store, touched, folder)
+        git = Git(folder, run.supervisor)
         for patch, readings in zip(patches, forms, strict=True):
             _apply(git, patch, readings)
-        patched = scan(store, folder)
+        patched = scan(run.store, folder)
     return normalised(
         {path: entry for path, entry in tree.items() if path not in touched} | patched, "the patched source"
     )
@@ -53,7 +55,7 @@ def _readings(content: bytes) -> list[bytes]:
 
 
 def _refuse_stray_lines(patch: DataFile, text: bytes) -> None:
-    if number := stray_line(text):
+    if number := _stray_line(text):
         raise RockbuildError(
             "patch",
             f"patch {patch.name} has a change that no hunk counts, which would be lost",
@@ -61,6 +63,35 @@ def _refuse_stray_lines(patch: DataFile, text: bytes) -> None:
             hint="correct the counts in the @@ line above it, or make the patch again with `git diff`",
             details=[text.split(b"\n")[number - 1].decode(errors="replace").rstrip()],
         )
+
+
+def _stray_line(patch: bytes) -> int | None:
+    """The number of the first change outside every hunk, which git would drop as commentary. Messages do not count."""
+    lines = [line.removesuffix(b"\r") for line in patch.split(b"\n")]
+    in_diff = False
+    at = 0
+    while at < len(lines):
+        line, ahead = lines[at], b"\n".join(lines[at : at + 3])
+        at += 1
+        if line.startswith(b"diff --git "):
+            in_diff = True
+        elif _FILE_HEADER.match(ahead):
+            in_diff, at = True, at + 1
+        elif _NEXT_MESSAGE.match(line):
+            in_diff = False
+        elif in_diff and (hunk := _HUNK.match(line)):
+            at = _end_of_hunk(lines, at, int(hunk[1] or 1), int(hunk[2] or 1))
+        elif in_diff and line.startswith((b"+", b"-")) and not _SIGNATURE.match(ahead):
+            return at
+    return None
+
+
+def _end_of_hunk(lines: list[bytes], at: int, old: int, new: int) -> int:
+    while (old or new) and at < len(lines):  # with counts that never add up, git refuses the patch itself
+        old -= lines[at][:1] in (b"", b" ", b"-")
+        new -= lines[at][:1] in (b"", b" ", b"+")
+        at += 1
+    return at
 
 
 def _apply(git: Git, patch: DataFile, readings: list[bytes]) -> None:

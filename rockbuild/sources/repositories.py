@@ -1,6 +1,8 @@
 """What we ask of a remote git repository: a reference, one commit with its submodules, or a stretch of history."""
 
+import configparser
 import contextlib
+import io
 import os
 import re
 import shutil
@@ -9,12 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError, UsageError, suggest
-from rockbuild.basics.processes import Supervisor
 from rockbuild.model.bundle import member_of, pack_member
-from rockbuild.model.settings import Settings
 from rockbuild.sources.git import Git, GitFailed, read_commit
-from rockbuild.sources.http import public_url
-from rockbuild.store.store import Store
+from rockbuild.sources.http import public_url, without_credentials
+from rockbuild.sources.origins import Access
+from rockbuild.store.run import Run
 from rockbuild.store.tree import Tree, nested, normalised
 
 _MAX_SUBMODULE_DEPTH = 16
@@ -39,22 +40,21 @@ def is_local(url: str) -> bool:
 
 @dataclass(frozen=True)
 class Remote:
-    store: Store
-    supervisor: Supervisor
-    settings: Settings
+    run: Run
+    access: Access
     keep_packs: Path | None = None  # receives each fetched commit under its name in a bundle
 
     def _refuse_offline(self, url: str) -> None:
-        if self.settings.offline and not is_local(url):
+        if self.access.offline and not is_local(url):
             message = f"{public_url(url)} is not in the cache, and --offline is set"
             raise RockbuildError("offline", message, hint="run `rockbuild fetch` with a network first")
 
     @contextlib.contextmanager
     def _repository(self, failure: str, commit: str = "") -> Iterator[Git]:
         """An empty one, fit for `commit`."""
-        with self.store.scratch() as folder:
+        with self.run.store.scratch() as folder:
             patience = {name: os.environ.get(name, value) for name, value in _PATIENCE.items()}
-            git = Git(folder, self.supervisor, GIT_ALLOW_PROTOCOL=_PROTOCOLS, **patience)
+            git = Git(folder, self.run.supervisor, GIT_ALLOW_PROTOCOL=_PROTOCOLS, **patience)
             try:
                 git("init", "-q", "--bare", "--template=", f"--object-format={'sha256' if commit[40:] else 'sha1'}")
                 yield git
@@ -89,7 +89,7 @@ class Remote:
             if not self._take_from_bundle(git, commit):
                 self._refuse_offline(url)
                 _fetch(git, url, commit)
-            tree, gitlinks = read_commit(git, self.store, commit)
+            tree, gitlinks = read_commit(git, self.run.store, commit)
             urls = _submodule_urls(git, commit, url) if submodules and gitlinks and ".gitmodules" in tree else {}
             if self.keep_packs:
                 _write_pack(git, commit, self.keep_packs / pack_member(commit))
@@ -102,7 +102,7 @@ class Remote:
 
     def _take_from_bundle(self, git: Git, commit: str) -> bool:
         """git computes the ID of every object in the pack, so a bundle cannot pass off other files as the commit's."""
-        with member_of(self.settings.bundle, pack_member(commit)) as member:
+        with member_of(self.access.bundle, pack_member(commit)) as member:
             if member is None:
                 return False
             with (git.folder / "objects/pack/pack-bundle.pack").open("wb") as pack:
@@ -110,7 +110,7 @@ class Remote:
         try:
             git("--git-dir=.", "index-pack", "objects/pack/pack-bundle.pack")
         except GitFailed as error:
-            message = f"{self.settings.bundle} holds a damaged copy of commit {commit[:12]}"
+            message = f"{self.access.bundle} holds a damaged copy of commit {commit[:12]}"
             raise RockbuildError("checksum", message, hint="make the bundle again", details=[str(error)]) from None
         return True
 
@@ -154,12 +154,19 @@ def _fetch(git: Git, url: str, commit: str) -> None:
 
 
 def _submodule_urls(git: Git, commit: str, parent_url: str) -> dict[str, str]:
-    items = os.fsdecode(git("config", "-z", "--list", f"--blob={commit}:.gitmodules")).split("\0")
-    config = {name: value for name, _, value in (item.partition("\n") for item in items)}
+    from git import GitConfigParser  # slow to import, and most runs do without it
+
+    text = io.BytesIO(git("cat-file", "blob", f"{commit}:.gitmodules").decode("utf-8-sig", "replace").encode())
+    text.name = ".gitmodules"
+    config = GitConfigParser(text, merge_includes=False)
+    try:
+        config.read()
+    except configparser.Error as error:
+        raise GitFailed(without_credentials(str(error))) from None
     urls = {}
-    for name, path in config.items():
-        url = config.get(name.removesuffix("path") + "url")
-        if name.startswith("submodule.") and name.endswith(".path") and url:
+    for section in config.sections():
+        keys = {key.lower(): value for key, value in config.items(section)}
+        if section.lower().startswith("submodule") and (path := keys.get("path")) and (url := keys.get("url")):
             urls[path] = _relative_to(parent_url, url)
             if is_local(urls[path]) and not is_local(parent_url):
                 raise GitFailed(f"its submodule {path} points at a folder of this machine")

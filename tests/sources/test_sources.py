@@ -207,3 +207,17 @@ def test_a_series_with_messages_signatures_and_binary_files_applies(stack):
     stack.patch("one", git(clone, "format-patch", "--stdout", "-2"))
     stack.build()
     assert stack.text("one") == "++ b\n"
+
+
+def test_a_sha256_repository_with_handwritten_submodules_is_fetched_from_inside_a_hook(stack):
+    stack.add("one", "install(FILES sub/data.txt DESTINATION share/one)")
+    source, inner = stack.source("one"), write(stack.root / "inner/data.txt", "inner\n").parent
+    for folder in (source, inner):
+        git(folder, "init", "-q", "--object-format=sha256")
+    commit(inner)
+    git(source, "submodule", "add", "../../inner", "sub")
+    (source / ".gitmodules").write_bytes(b'# caf\xe9\n[submodule "a b"]\nPath = "sub"\n  URL = ../../inner ; ours\n')
+    stack.pin("one", source={"git": "../src/one", "commit": commit(source)})
+    before = snapshot(inner)
+    stack.build(env={"GIT_COMMON_DIR": str(inner / ".git"), "GIT_OBJECT_DIRECTORY": str(inner / ".git/objects")})
+    assert stack.text("one") == "inner\n" and snapshot(inner) == before

@@ -11,6 +11,7 @@ from rockbuild.builder.builder import Builder
 from rockbuild.model.events import Notice
 from rockbuild.model.toolchains import read_data
 from rockbuild.planner.steps import Step
+from rockbuild.sources.fetcher import tools_to_fetch
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,7 @@ class MissingTools:
 def missing_tools(builder: Builder, steps: Iterable[Step]) -> MissingTools | None:
     data = read_data("host-tools.toml")
     steps = list(steps)
-    wanted = ["git"] if any(step.patches or any(source.git for source in step.sources) for step in steps) else []
-    lacking = [name for name in wanted if not shutil.which(name)]
+    lacking = [name for name in tools_to_fetch(steps) if not shutil.which(name)]
     compiled = [step for step in steps if step.compiles]
     if compiled and not builder.sandboxed:
         packages = dict.fromkeys([*data["base"], *(name for step in compiled for name in step.system_packages)])

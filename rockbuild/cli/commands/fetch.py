@@ -14,8 +14,7 @@ def command(invocation: Invocation, components: tuple[str, ...]) -> None:
 
     With --bundle FILE, also write it all to one file, for another machine.
     """
-    from rockbuild.operations.fetch import fetch
-    from rockbuild.operations.fetch_bundle import check_destination, write_bundle
+    from rockbuild.operations.fetch import check_destination, fetch, write_bundle
 
     invocation.refuse("only a build pushes", push=True)
     flags = dict(invocation.flags)

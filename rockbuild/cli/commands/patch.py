@@ -10,7 +10,7 @@ from rockbuild.ui.watching import watching
 @click.option("--since", metavar="REF", help="Add the commits after REF to the present patches.")
 def export(invocation: Invocation, component: str, since: str | None) -> None:
     """Turn the commits of a developed component into patches in your manifest."""
-    from rockbuild.operations.patch_export import export_patches
+    from rockbuild.operations.patch import export_patches
 
     with watching() as listener:
         written = export_patches(invocation.settings, component, since, listener)
@@ -21,7 +21,7 @@ def export(invocation: Invocation, component: str, since: str | None) -> None:
 @components_argument
 def check(invocation: Invocation, components: tuple[str, ...]) -> None:
     """Try every patch against its pinned source, and build nothing."""
-    from rockbuild.operations.patch_check import check_patches
+    from rockbuild.operations.patch import check_patches
 
     with watching() as listener:
         counts, failures = check_patches(invocation.settings, components, listener)

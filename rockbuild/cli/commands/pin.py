@@ -12,7 +12,7 @@ from rockbuild.ui.watching import watching
 @click.option("--git", "repository", metavar="URL", help="Take REF from this repository.")
 def command(invocation: Invocation, component: str, reference: str, repository: str | None) -> None:
     """Move a pin to a tag, branch, commit, version or archive URL."""
-    from rockbuild.operations.patch_check import check_patches
+    from rockbuild.operations.patch import check_patches
     from rockbuild.operations.pin import move_pin
 
     with watching() as listener:

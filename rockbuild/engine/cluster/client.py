@@ -19,7 +19,7 @@ from rockbuild.basics.zstd import zstd
 from rockbuild.builder.pool.history import Usage
 from rockbuild.builder.runner import open_log
 from rockbuild.builder.systems.cmake import Inputs
-from rockbuild.config.locks import lock_document, without_secrets
+from rockbuild.config.locks import lock_document
 from rockbuild.engine.cluster.connections import secured
 from rockbuild.engine.cluster.worker import INPUTS_LOST, Order, perform
 from rockbuild.engine.remote_sync import push_build_root
@@ -41,7 +41,7 @@ class Cluster:
             raise UsageError("usage", message, hint="give a folder that all machines mount, or an s3:// bucket")
         self._session, self._shared = session, session.remote
         self._address, security = secured(settings, settings.cluster or "")
-        self._lock = without_secrets(lock_document(session.project, (), host=not session.builder.sandboxed))
+        self._lock = lock_document(session.project, (), host=not session.builder.sandboxed).without_secrets()
         self._topic = f"rockbuild-{uuid.uuid4().hex}"
         self._logs: dict[str, IO[bytes]] = {}
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # what matters is raised, and reported by us
@@ -110,7 +110,7 @@ class Cluster:
         session, step = self._session, inputs.step
         session.listener(Phase(step.name, "upload"))
         source = session.store.add_tree(inputs.source)
-        trees = [source, *inputs.document["dependencies"].values()]
+        trees = [source, *filter(None, inputs.document["dependencies"].values())]
         failure = f"the inputs of {step.name} cannot be sent"
         self._require(lambda: all(self._shared.put_tree(tree, replace=resend) for tree in trees), failure)
         push_build_root(session, step, complete=True)  # workers may have no other way to the network

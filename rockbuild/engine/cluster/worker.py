@@ -123,8 +123,8 @@ def perform(fields: dict[str, Any]) -> dict[str, Any]:
             sign_key=None,
             offline=order.offline,
             compiler_cache=order.compiler_cache,
-            host=order.lock["settings"]["host"],
-            require_sandbox=not order.lock["settings"]["host"],
+            host=order.lock.settings["host"],
+            require_sandbox=not order.lock.settings["host"],
         )
         with holding_build_folder(own, news):
             settings = replace(settings_for_lock(own, order.lock, own.folders.state), build_dir=own.build_dir)
@@ -151,7 +151,10 @@ def _build(settings: Settings, order: Order, worker: Any, news: _News) -> dict[s
         preflight(session.builder, [step])
         shared = session.remote
         assert shared
-        if not all(shared.get_tree(tree, f"an input of {name}") for tree in [order.source, *dependencies.values()]):
+        if not all(
+            shared.get_tree(tree, f"an input of {name}")
+            for tree in [order.source, *filter(None, dependencies.values())]
+        ):
             raise RockbuildError(
                 INPUTS_LOST, f"a worker cannot fetch the inputs of {name}", details=[str(shared.fault)]
             )

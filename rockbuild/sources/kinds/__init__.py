@@ -1,0 +1,16 @@
+"""The kinds of source. A new one needs its keys in model/schema.py, a module here, and a line in this table."""
+
+from rockbuild.model.schema import Source
+from rockbuild.sources.kinds import archive, folder, git, packages
+from rockbuild.sources.kinds.kind import Kind
+
+KINDS: dict[str, Kind] = {
+    "archive": archive.Archive(),
+    "folder": folder.Folder(),
+    "git": git.Repository(),
+    "packages": packages.Packages(),
+}
+
+
+def kind_of(source: Source) -> Kind:
+    return KINDS[source.kind]

@@ -1,0 +1,28 @@
+"""`url` or `debian`: one archive, known by its checksum."""
+
+from typing import Any
+
+from rockbuild.model.buildroot_lock import Lock
+from rockbuild.model.schema import Source
+from rockbuild.planner.steps import Step
+from rockbuild.sources.archives import without_top_folder
+from rockbuild.sources.http import public_url
+from rockbuild.sources.kinds.kind import Kind
+from rockbuild.sources.origins import DebianOrigin, RemoteFile
+from rockbuild.sources.supply import Supply
+from rockbuild.store.tree import Tree
+
+
+class Archive(Kind):
+    def fetch(self, source: Source, step: Step, supply: Supply, *, keep: bool) -> Tree:
+        [tree] = supply.unpacked(self.files(source, supply.lock))
+        is_package = supply.store.recall("archives", source.sha256).get("deb")
+        return without_top_folder(tree) if source.strip and not is_package else tree
+
+    def files(self, source: Source, lock: Lock) -> list[RemoteFile]:
+        assert source.sha256
+        return [RemoteFile(source.sha256, source.url, DebianOrigin(**dict(source.debian)) if source.debian else None)]
+
+    def public_pin(self, source: Source, lock: Lock) -> dict[str, Any]:
+        public = [public_url(url) for url in source.url if not url.startswith("file:")]
+        return super().public_pin(source, lock) | ({"url": public} if public else {})

@@ -1,0 +1,25 @@
+"""`packages`: binary packages of the build-root lock, unpacked together."""
+
+from typing import Any
+
+from rockbuild.model.buildroot_lock import Lock
+from rockbuild.model.schema import Source
+from rockbuild.planner.steps import Step
+from rockbuild.sources.kinds.kind import Kind
+from rockbuild.sources.origins import RemoteFile, package_file
+from rockbuild.sources.supply import Supply
+from rockbuild.store.tree import Tree
+
+
+class Packages(Kind):
+    def fetch(self, source: Source, step: Step, supply: Supply, *, keep: bool) -> Tree:
+        trees = supply.unpacked(self.files(source, supply.lock))
+        return {path: entry for tree in trees for path, entry in tree.items()}
+
+    def files(self, source: Source, lock: Lock) -> list[RemoteFile]:
+        return [package_file(lock.packages[name]) for name in source.packages]
+
+    def public_pin(self, source: Source, lock: Lock) -> dict[str, Any]:
+        packages = (lock.packages[name] for name in source.packages)
+        pinned = {each.name: {"version": each.version, "sha256": each.sha256} for each in packages}
+        return super().public_pin(source, lock) | {"packages": pinned}
