@@ -16,6 +16,7 @@ from rockbuild.builder.isolation import Isolation
 from rockbuild.model.events import Notice
 from rockbuild.model.toolchains import build_root_spec, read_data
 from rockbuild.planner.steps import Step
+from rockbuild.sources.fetcher import tools_to_fetch
 from rockbuild.store.run import Run
 
 _BUILD_ROOT_SIZE = 600 * MIB
@@ -72,9 +73,8 @@ def existing(path: Path) -> Path:
 
 def _lacking(isolation: Isolation, steps: Collection[Step]) -> list[str]:
     """By their Debian names."""
-    needs_git = any(step.patches or any(source.git for source in step.sources) for step in steps)
     compiled = [step for step in steps if step.compiles]
-    names = ["git"] if needs_git and not shutil.which("git") else []
+    names = [name for name in tools_to_fetch(steps) if not shutil.which(name)]
     return list(dict.fromkeys(names + (isolation.preflight(compiled) if compiled else [])))
 
 

@@ -94,7 +94,7 @@ def _finish(job: Job, installed: Tree) -> Result:
         hint = "correct the recipe, or patch the project"
         raise RockbuildError("verify", f"{step.name}: {unmet[0]}", hint=hint, details=unmet[1:])
     labels = {patch.digest: patch.name for patch in step.patches}
-    return Result(digest_json(job.inputs.document), store.add_tree(tree), job.inputs.document, glibc, labels)
+    return Result(digest_json(job.inputs.document), store.add_tree(tree), dict(job.inputs.document), glibc, labels)
 
 
 def _with_recipe_edits(store: Store, step: Step, installed: Tree) -> Tree:

@@ -50,7 +50,7 @@ class Agenda:
         return {name: step for name, step in self.steps.items() if self.forecasts[name].is_pending}
 
 
-def document_for(session: Session, step: Step, source: str | None, outputs: Mapping[str, str]) -> Document:
+def document_for(session: Session, step: Step, source: str | None, outputs: Mapping[str, str | None]) -> Document:
     """`outputs` has the tree digest of each component that is done."""
     mounts = [*step.mounts, *([BORROWED] if BORROWED in outputs and not step.prebuilt else [])]
     return key_document(

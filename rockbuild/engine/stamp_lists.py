@@ -62,12 +62,11 @@ def _manifest_files(release: Release, components: list[Component]) -> list[str]:
 def _folders(settings: Settings, component: Component) -> list[str]:
     if component.name in settings.develop:
         return [settings.develop[component.name]]
-    pinned = (*component.pin.source, *(component.pin.prebuilt.source if component.pin.prebuilt else ()))
-    return [source.path for source in pinned if source.path and os.path.isdir(source.path)]
+    return [source.path for source in component.pin.all_sources if source.path and os.path.isdir(source.path)]
 
 
 def outputs_of(session: Session, results: Iterable[Result]) -> Watched:
     settings = session.settings
     files = [str(session.store.result_path(result.key)) for result in results]
-    files += [str(record_path(settings)), str(config_path(settings)), str(saved_lock_path(settings))]
+    files += [str(record_path(settings)), str(config_path(settings)), str(saved_lock_path(settings.folders))]
     return Watched(files, [], [str(settings.dist)])

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError, UsageError, suggest
-from rockbuild.basics.processes import Supervisor
 from rockbuild.model.bundle import member_of, pack_member
-from rockbuild.model.settings import Settings
 from rockbuild.sources.git import Git, GitFailed, read_commit
 from rockbuild.sources.http import public_url
-from rockbuild.store.store import Store
-from rockbuild.store.tree import Tree, nested, normalised
+from rockbuild.sources.origins import Access
+from rockbuild.store.run import Run
+from rockbuild.store.tree import FOLDER, Tree, nested, normalised
 
 _MAX_SUBMODULE_DEPTH = 16
 _ATTEMPTS = 3
@@ -39,22 +38,21 @@ def is_local(url: str) -> bool:
 
 @dataclass(frozen=True)
 class Remote:
-    store: Store
-    supervisor: Supervisor
-    settings: Settings
+    run: Run
+    access: Access
     keep_packs: Path | None = None  # receives each fetched commit under its name in a bundle
 
     def _refuse_offline(self, url: str) -> None:
-        if self.settings.offline and not is_local(url):
+        if self.access.offline and not is_local(url):
             message = f"{public_url(url)} is not in the cache, and --offline is set"
             raise RockbuildError("offline", message, hint="run `rockbuild fetch` with a network first")
 
     @contextlib.contextmanager
     def _repository(self, failure: str, commit: str = "") -> Iterator[Git]:
         """An empty one, fit for `commit`."""
-        with self.store.scratch() as folder:
+        with self.run.store.scratch() as folder:
             patience = {name: os.environ.get(name, value) for name, value in _PATIENCE.items()}
-            git = Git(folder, self.supervisor, GIT_ALLOW_PROTOCOL=_PROTOCOLS, **patience)
+            git = Git(folder, self.run.supervisor, GIT_ALLOW_PROTOCOL=_PROTOCOLS, **patience)
             try:
                 git("init", "-q", "--bare", "--template=", f"--object-format={'sha256' if commit[40:] else 'sha1'}")
                 yield git
@@ -89,8 +87,9 @@ class Remote:
             if not self._take_from_bundle(git, commit):
                 self._refuse_offline(url)
                 _fetch(git, url, commit)
-            tree, gitlinks = read_commit(git, self.store, commit)
-            urls = _submodule_urls(git, commit, url) if submodules and gitlinks and ".gitmodules" in tree else {}
+            tree, gitlinks = read_commit(git, self.run.store, commit)
+            has_modules = submodules and gitlinks and tree.get(".gitmodules", FOLDER).is_file
+            urls = _submodule_urls(self.run.store.sound(tree[".gitmodules"]), url) if has_modules else {}
             if self.keep_packs:
                 _write_pack(git, commit, self.keep_packs / pack_member(commit))
         if isinstance(submodules, tuple):
@@ -102,7 +101,7 @@ class Remote:
 
     def _take_from_bundle(self, git: Git, commit: str) -> bool:
         """git computes the ID of every object in the pack, so a bundle cannot pass off other files as the commit's."""
-        with member_of(self.settings.bundle, pack_member(commit)) as member:
+        with member_of(self.access.bundle, pack_member(commit)) as member:
             if member is None:
                 return False
             with (git.folder / "objects/pack/pack-bundle.pack").open("wb") as pack:
@@ -110,7 +109,7 @@ class Remote:
         try:
             git("--git-dir=.", "index-pack", "objects/pack/pack-bundle.pack")
         except GitFailed as error:
-            message = f"{self.settings.bundle} holds a damaged copy of commit {commit[:12]}"
+            message = f"{self.access.bundle} holds a damaged copy of commit {commit[:12]}"
             raise RockbuildError("checksum", message, hint="make the bundle again", details=[str(error)]) from None
         return True
 
@@ -153,13 +152,16 @@ def _fetch(git: Git, url: str, commit: str) -> None:
                 raise
 
 
-def _submodule_urls(git: Git, commit: str, parent_url: str) -> dict[str, str]:
-    items = os.fsdecode(git("config", "-z", "--list", f"--blob={commit}:.gitmodules")).split("\0")
-    config = {name: value for name, _, value in (item.partition("\n") for item in items)}
-    urls = {}
+def _submodule_urls(gitmodules: str, parent_url: str) -> dict[str, str]:
+    import git  # slow, and most runs do without it
+
+    try:
+        items = git.Git("/").config("-z", "--list", "--no-includes", file=gitmodules).split("\0")
+    except git.GitCommandError:
+        raise GitFailed("git cannot read its .gitmodules") from None
+    config, urls = {name: value for name, _, value in (item.partition("\n") for item in items)}, {}
     for name, path in config.items():
-        url = config.get(name.removesuffix("path") + "url")
-        if name.startswith("submodule.") and name.endswith(".path") and url:
+        if name.startswith("submodule.") and name.endswith(".path") and (url := config.get(name[:-4] + "url")):
             urls[path] = _relative_to(parent_url, url)
             if is_local(urls[path]) and not is_local(parent_url):
                 raise GitFailed(f"its submodule {path} points at a folder of this machine")

@@ -32,7 +32,7 @@ def init_command(invocation: Invocation, folder: Path, name: str) -> None:
 @click.option("--git", "repository", metavar="URL", help="Take REF from this repository.")
 def pin_command(invocation: Invocation, component: str, reference: str, repository: str | None) -> None:
     """Move a pin to a tag, branch, commit, version or archive URL."""
-    from rockbuild.operations.patch_check import check_patches
+    from rockbuild.operations.patch import check_patches
     from rockbuild.operations.pin import move_pin
 
     with invocation.watching() as listener:
@@ -47,7 +47,7 @@ def pin_command(invocation: Invocation, component: str, reference: str, reposito
 @click.option("--since", metavar="REF", help="Add the commits after REF to the present patches.")
 def export(invocation: Invocation, component: str, since: str | None) -> None:
     """Turn the commits of a developed component into patches in your manifest."""
-    from rockbuild.operations.patch_export import export_patches
+    from rockbuild.operations.patch import export_patches
 
     with invocation.watching() as listener:
         written = export_patches(invocation.settings, component, since, listener)
@@ -58,7 +58,7 @@ def export(invocation: Invocation, component: str, since: str | None) -> None:
 @components_argument
 def check(invocation: Invocation, components: tuple[str, ...]) -> None:
     """Try every patch against its pinned source, and build nothing."""
-    from rockbuild.operations.patch_check import check_patches
+    from rockbuild.operations.patch import check_patches
 
     with invocation.watching() as listener:
         counts, failures = check_patches(invocation.settings, components, listener)
