@@ -1,6 +1,6 @@
 """From a step's pins to its source tree, doing each download and each unpacking once."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from rockbuild.basics.digests import digest_json
 from rockbuild.model.buildroot_lock import Lock, LockedPackage
@@ -80,6 +80,6 @@ class Fetcher:
         return [kind_of(source).identity(source, self._lock) for source in step.sources]
 
 
-def tools_to_fetch(steps: Sequence[Step]) -> list[str]:
+def tools_to_fetch(steps: Collection[Step]) -> list[str]:
     tools = {tool for step in steps for source in step.sources for tool in kind_of(source).tools}
     return sorted(tools | {"git" for step in steps if step.patches})
