@@ -74,7 +74,7 @@ def cold_core(bench: Bench) -> Iterator[Figure]:
     os.sync()
     ours = bench.rockbuild("build", "--require-sandbox", "--offline", *common, watch_every=0.25)
     settings = Settings(profile="core", cache_dir=cache, build_dir=bench.folder / "core")
-    cold = next(each["seconds"] for each in load_run(settings)["components"] if each["name"] == "hip")
+    cold = next(each.seconds or 0 for each in load_run(settings.folders).components if each.name == "hip")
 
     command = superbuild.lay_out(settings, bench.folder / "superbuild")
     os.sync()

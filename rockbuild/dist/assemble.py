@@ -1,24 +1,24 @@
 """Putting a tree at dist/rocm in one step, reusing the files that are already right."""
 
 import os
-import stat
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from rockbuild.basics.errors import UsageError
 from rockbuild.dist.ownership import is_theirs, tree_written_to
-from rockbuild.dist.stack import STACK_PATH
-from rockbuild.model.settings import Settings
-from rockbuild.store.file_status import signature, wait_until_settled
-from rockbuild.store.files import read_json, remove_tree, swap_into_place, try_link, walk, write_json
+from rockbuild.dist.stack import STACK_PATH, StackComponent
+from rockbuild.model.folders import Folders
+from rockbuild.store.file_status import Signature, signature, wait_until_settled
+from rockbuild.store.files import remove_tree, swap_into_place, try_link, walk
 from rockbuild.store.folders import FOLDER_MODE, make_folders
+from rockbuild.store.records import load_record, save_record
 from rockbuild.store.shelf import Shelf
 from rockbuild.store.store import Store
-from rockbuild.store.tree import FOLDER, Entry, Tree, folders_of
+from rockbuild.store.survey import Survey
+from rockbuild.store.tree import FOLDER, Entry, Tree, all_folders
 
-RECORD_FORMAT = 1
 _STAGING = ".rockbuild-staging"
 _COPIERS = 4
 
@@ -27,88 +27,90 @@ _COPIERS = 4
 class TreeRecord:
     """What the build folder remembers of its dist/rocm."""
 
-    format: int = RECORD_FORMAT
+    format: Literal[1] = 1
     inode: int = 0
-    files: dict[str, list[Any]] = field(default_factory=dict)  # path: [entry, signature]
-    components: dict[str, dict[str, Any]] = field(default_factory=dict)  # as in stack.json
+    files: dict[str, tuple[Entry, Signature]] = field(default_factory=dict)
+    components: dict[str, StackComponent] = field(default_factory=dict)
     verified: bool = False
     unfinished: list[str] = field(default_factory=list)  # what --keep-going went on without
     settings: dict[str, Any] = field(default_factory=dict)  # those that decide a tree
 
     @classmethod
-    def load(cls, settings: Settings) -> "TreeRecord":
-        try:
-            return cls(**read_json(record_path(settings)))
-        except TypeError:
-            return cls()
+    def load(cls, folders: Folders) -> "TreeRecord":
+        return load_record(cls, record_path(folders)) or cls()
 
-    def save(self, settings: Settings) -> None:
-        write_json(record_path(settings), vars(self))
+    def save(self, folders: Folders) -> None:
+        save_record(record_path(folders), self)
+
+    def tree(self) -> Tree:
+        return {path: entry for path, (entry, _) in self.files.items()}
+
+    def untouched(self, survey: Survey) -> set[str]:
+        statuses = survey.statuses
+        return {path for path, (_, was) in self.files.items() if path in statuses and was == signature(statuses[path])}
 
 
-def record_path(settings: Settings) -> Path:
-    return settings.folders.state / "tree.json"
+def record_path(folders: Folders) -> Path:
+    return folders.state / "tree.json"
 
 
-def check_ownership(settings: Settings) -> None:
+def check_ownership(folders: Folders) -> None:
     """dist/rocm is replaced whole, so it had better be one that this build folder made."""
-    dist = settings.dist
+    dist = folders.dist
     if not os.path.lexists(dist) or (not dist.is_symlink() and dist.is_dir() and not any(dist.iterdir())):
         return
-    recognised = (dist / STACK_PATH).exists() or dist.lstat().st_ino == TreeRecord.load(settings).inode
-    if dist.is_symlink() or not recognised or not record_path(settings).exists():
+    recognised = (dist / STACK_PATH).exists() or dist.lstat().st_ino == TreeRecord.load(folders).inode
+    if dist.is_symlink() or not recognised or not record_path(folders).exists():
         message = f"{dist} exists, and rockbuild did not create it"
         raise UsageError("foreign-folder", message, hint="move it away, or choose another --build-dir")
 
 
-def _is_untouched_folder(status: os.stat_result) -> bool:
-    return stat.S_ISDIR(status.st_mode) and status.st_mode & 0o777 == FOLDER_MODE
-
-
-def users_files(dist: Path, record: TreeRecord) -> list[str]:
+def users_files(dist: Path, record: TreeRecord, survey: Survey | None = None) -> list[str]:
     """What someone has added to the tree, or edited in it."""
-    recorded = {path: Entry(*entry) for path, (entry, _) in record.files.items()}
-    unknown = [
-        path
-        for path, status in walk(str(dist), unreadable_ok=True)
-        if not stat.S_ISDIR(status.st_mode) and record.files.get(path, [None, None])[1] != signature(status)
-    ]
-    described = tree_written_to(dist) if unknown else {}  # the record is behind if a run was killed
+    survey = survey or Survey(dist, unreadable_ok=True)
+    unknown = sorted(survey.statuses.keys() - survey.folders - record.untouched(survey))
+    # The record is behind if a run was killed.
+    recorded, described = (record.tree(), tree_written_to(dist)) if unknown else ({}, {})
     return [path for path in unknown if is_theirs(dist / path, recorded.get(path), described.get(path))]
 
 
-def assemble(store: Store, shelf: Shelf, settings: Settings, tree: Tree, record: TreeRecord) -> set[str] | None:
+def _has_just_these_folders(survey: Survey, tree: Tree) -> bool:
+    return survey.folders == all_folders(tree) and all(
+        os.stat(f"{survey.folder}/{path}").st_mode & 0o777 == FOLDER_MODE for path in ("", *survey.folders)
+    )
+
+
+def _stage(store: Store, tree: Tree, dist: Path, intact: set[str], staging: Path) -> set[str]:
+    """Returns the paths that could not be taken over from `dist`."""
+    make_folders(tree, staging)
+    staging.chmod(FOLDER_MODE)
+    linked = {path for path in intact if tree[path].is_file and try_link(f"{dist}/{path}", f"{staging}/{path}")}
+    fresh = sorted((path for path in tree.keys() - linked if tree[path] != FOLDER), key=lambda path: -tree[path].size)
+
+    def copy(share: int) -> None:
+        for path in fresh[share::_COPIERS]:
+            store.place(tree[path], f"{staging}/{path}")
+
+    with ThreadPoolExecutor(_COPIERS) as pool:
+        list(pool.map(copy, range(_COPIERS)))
+    return set(fresh)
+
+
+def assemble(store: Store, shelf: Shelf, folders: Folders, tree: Tree, record: TreeRecord) -> set[str] | None:
     """Returns the paths that were written anew, or None if the tree was already in place and untouched."""
-    dist = settings.dist
-    present = dict(walk(str(dist), unreadable_ok=True)) if dist.is_dir() else {}
-    intact = {
-        path
-        for path, (entry, recorded) in record.files.items()
-        if path in present and tree.get(path) == Entry(*entry) and recorded == signature(present[path])
-    }
-    wanted = {path for path, entry in tree.items() if entry != FOLDER}
-    folders = {path for path, status in present.items() if _is_untouched_folder(status)}
-    is_whole = intact == wanted == present.keys() - folders and folders == folders_of(tree) | (tree.keys() - wanted)
-    if is_whole and _is_untouched_folder(dist.stat()):
+    dist, staging = folders.dist, folders.dist.with_name(_STAGING)
+    survey = Survey(dist, unreadable_ok=True)
+    wanted = {path: entry for path, entry in tree.items() if entry != FOLDER}
+    intact = {path for path in record.untouched(survey) if tree.get(path) == record.files[path][0]}
+    if not any(survey.compare(wanted, intact.__contains__)) and _has_just_these_folders(survey, tree):
         return None
 
     record.verified = False
-    record.save(settings)  # marks dist/rocm as ours before it exists
-    staging = dist.with_name(_STAGING)
+    record.save(folders)  # marks dist/rocm as ours before it exists
     remove_tree(staging)
     try:
-        theirs = users_files(dist, record)
-        make_folders(tree, staging)
-        staging.chmod(FOLDER_MODE)
-        linked = {path for path in intact if tree[path].is_file and try_link(f"{dist}/{path}", f"{staging}/{path}")}
-        fresh = sorted(wanted - linked, key=lambda path: -tree[path].size)
-
-        def copy(share: int) -> None:
-            for path in fresh[share::_COPIERS]:
-                store.place(tree[path], f"{staging}/{path}")
-
-        with ThreadPoolExecutor(_COPIERS) as pool:
-            list(pool.map(copy, range(_COPIERS)))
+        theirs = users_files(dist, record, survey)
+        fresh = _stage(store, tree, dist, intact, staging)
         shelf.take(dist, theirs)
         swap_into_place(staging, dist)
     finally:
@@ -117,6 +119,6 @@ def assemble(store: Store, shelf: Shelf, settings: Settings, tree: Tree, record:
     # Only now, since unlinking the old tree moved the change time of every shared file.
     statuses = {path: status for path, status in walk(str(dist)) if path in wanted}
     wait_until_settled(max(status.st_ctime_ns for status in statuses.values()))
-    record.files = {path: [tree[path], signature(status)] for path, status in statuses.items()}
+    record.files = {path: (tree[path], signature(status)) for path, status in statuses.items()}
     record.inode = dist.lstat().st_ino
-    return set(fresh)
+    return fresh

@@ -1,11 +1,8 @@
 """The checks of a tree that run nothing: files, links, libraries and device code."""
 
-import os
-import stat
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from rockbuild.builder.finish.declared import unmet_declarations
 from rockbuild.builder.finish.elf import (
@@ -17,9 +14,10 @@ from rockbuild.builder.finish.elf import (
     is_relative,
     read_elf,
 )
+from rockbuild.dist.stack import Stack
 from rockbuild.model.toolchains import build_root_spec
-from rockbuild.store.files import walk
-from rockbuild.store.tree import FOLDER, Entry, Tree, resolve
+from rockbuild.store.survey import Survey
+from rockbuild.store.tree import resolve
 
 
 @dataclass(frozen=True)
@@ -30,30 +28,16 @@ class Problem:
     log: Path | None = None
 
 
-def survey(folder: Path) -> Tree:
-    """What is on disk, without digests, and with an entry for every folder."""
-    tree: Tree = {}
-    for path, status in walk(str(folder)):
-        if stat.S_ISLNK(status.st_mode):
-            tree[path] = Entry("link", os.readlink(folder / path))
-        else:
-            tree[path] = Entry("file", size=status.st_size) if stat.S_ISREG(status.st_mode) else FOLDER
-    return tree
-
-
 class Audit:
-    def __init__(self, folder: Path, stack: dict[str, Any], components: Collection[str] | None = None) -> None:
+    def __init__(self, survey: Survey, stack: Stack, components: Collection[str] | None = None) -> None:
         """With `components`, only their files are examined."""
-        self._folder = folder
-        self._tree = survey(folder)
-        self._owners: dict[str, str] = stack["files"]
+        self._folder, self._tree, self._stack = survey.folder, survey.outline(), stack
+        self._owners = stack.files
         self._components = {
-            name: each for name, each in stack["components"].items() if components is None or name in components
+            name: each for name, each in stack.components.items() if components is None or name in components
         }
         self._everything = components is None
-        self._libdir: str = stack["libdir"]
-        self._self_contained: bool = stack["bundles-libraries"]
-        self._system = {name: each["system"] for name, each in stack["components"].items() if each["system"]}
+        self._system = {name: each.system for name, each in stack.components.items() if each.system}
         self.paths = [path for path in self._tree if self._everything or self._owners.get(path) in self._components]
         self.dynamic_files: list[str] = []
 
@@ -66,8 +50,9 @@ class Audit:
             check = self._link if entry.kind == "link" else self._libraries if entry.is_file else None
             yield from (Problem(self._owners.get(path), message) for message in (check(path) if check else ()))
         for name, component in self._components.items():
+            declared = component.check.model_dump(by_alias=True)
             unmet = unmet_declarations(
-                self._tree, self._folder.joinpath, component["check"], component["targets"], self._libdir
+                self._tree, self._folder.joinpath, declared, component.targets, self._stack.libdir
             )
             yield from (Problem(name, message) for message in unmet)
 
@@ -96,6 +81,6 @@ class Audit:
         for entry in elf.run_path:
             if not is_relative(entry) and not any(Path(entry).is_relative_to(each) for each in self._system.values()):
                 yield f'{path} has the run path "{entry}", which does not move with the tree'
-        for name in elf.needed if self._self_contained else ():  # otherwise only the loader can tell
+        for name in elf.needed if self._stack.bundles_libraries else ():  # otherwise only the loader can tell
             if name not in build_root_spec().host_libraries and not find_library(self._tree, path, elf.run_path, name):
                 yield f"{path} needs {name}, which it cannot find in the tree"

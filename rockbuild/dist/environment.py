@@ -18,7 +18,7 @@ def tree_variables(tree: Path, present: Mapping[str, str]) -> dict[str, str]:
         )
     if os.pathsep in str(tree):
         raise RockbuildError("bad-path", f"{tree} has a colon in it, so it cannot be on PATH", hint="move the tree")
-    libdir = read_stack(tree)["libdir"] if (tree / STACK_PATH).exists() else "lib"
+    libdir = read_stack(tree).libdir if (tree / STACK_PATH).exists() else "lib"
     variables = tree_homes(str(tree))
     for name, ours in search_paths(str(tree), libdir).items():
         others = [entry for entry in present.get(name, "").split(os.pathsep) if entry and entry not in ours]

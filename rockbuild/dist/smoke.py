@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from rockbuild.basics.errors import UsageError, suggest
 from rockbuild.basics.units import MIB
@@ -14,6 +13,7 @@ from rockbuild.builder.isolation.room import make_room
 from rockbuild.builder.pool.jobs import Lease
 from rockbuild.dist.audit import Problem
 from rockbuild.dist.environment import search_paths
+from rockbuild.dist.stack import Stack
 from rockbuild.model.data import TOOLCHAIN
 from rockbuild.model.release import Release
 from rockbuild.model.targets import gpu_table
@@ -50,11 +50,11 @@ def smoke_files(release: Release, component: str, name: str) -> dict[str, bytes]
 class Smoke:
     builder: Builder
     tree: Path
-    stack: dict[str, Any]
+    stack: Stack
 
     def run_program(self, component: str, name: str) -> Problem | None:
         files = smoke_files(self.builder.project.release, component, name)
-        targets = self.stack["components"][component]["targets"] or self.stack["targets"]
+        targets = self.stack.components[component].targets or self.stack.targets
         failure = self._run(f"smoke-{name}", '. "$SMOKE/run.sh"', files, targets)
         return failure and Problem(component, f"the smoke program {name} failed", *failure)
 
@@ -65,9 +65,9 @@ class Smoke:
 
     def _as_installed(self, tree: str) -> dict[str, str]:
         """A distribution's tree counts on being on the system's paths. Any other gets no help."""
-        variables = tree_homes(tree) if any(each["system"] for each in self.stack["components"].values()) else {}
-        if self.stack["libdir"] != "lib":
-            paths = search_paths(tree, self.stack["libdir"])
+        variables = tree_homes(tree) if any(each.system for each in self.stack.components.values()) else {}
+        if self.stack.libdir != "lib":
+            paths = search_paths(tree, self.stack.libdir)
             variables |= {name: os.pathsep.join(folders) for name, folders in paths.items() if name != "PATH"}
         return variables
 

@@ -1,11 +1,13 @@
 """share/rockbuild/stack.json: what a tree holds. It is all that `verify` needs, so it works on a tree from anywhere."""
 
 import json
-from collections.abc import Mapping
+import os
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
-from rockbuild.basics.digests import is_digest
+from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
+
+from rockbuild.basics.digests import digest_bytes
 from rockbuild.basics.errors import RockbuildError
 from rockbuild.builder.finish.elf import newest
 from rockbuild.model.buildroot_lock import Lock
@@ -13,45 +15,108 @@ from rockbuild.model.schema import Check, Source
 from rockbuild.planner.plan import Project
 from rockbuild.planner.steps import Step
 from rockbuild.sources.http import public_url
+from rockbuild.store.files import json_bytes
 from rockbuild.store.store import Result, Store
-from rockbuild.store.tree import Tree
+from rockbuild.store.tree import FOLDER, Entry, Tree
 
-STACK_FORMAT = 1
 STACK_PATH = "share/rockbuild/stack.json"
 VERSION_PATH = ".info/version"
 
-_REQUIRED = {"components", "files", "sha256", "targets", "version", "epoch", "prefix", "libdir", "bundles-libraries"}
-_REQUIRED_OF_COMPONENT = {"output", "targets", "depends", "system", "borrowed", "develop", "out-of-date"}
-_CHECKS = {"files", "device-code", "kernel-files", "smoke"}
-
-Description = dict[str, Any]
+_Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]  # it becomes a file name
 
 
-def describe(project: Project, step: Step, result: Result) -> Description:
-    """One component's entry. Only a developed component's names a local folder, so trees compare equal."""
-    recipe = step.recipe
-    return {
-        "version": step.component.pin.version,
-        "summary": recipe.summary,
-        "license": recipe.license,
-        "key": result.key,
-        "output": result.tree,
-        "glibc": result.glibc,
-        "targets": list(step.targets),
-        "depends": [name for name in project.graph.needs(step.name) if project.graph.is_runtime(step.name, name)],
-        "prebuilt": step.prebuilt,
-        "system": step.system,
-        "source": [] if step.checkout else [_pin(source, project.lock) for source in step.sources],
-        "source-digest": result.document["source"],
-        "patches": [{"name": patch.name, "sha256": patch.digest} for patch in step.patches],
-        "check": recipe.check.model_dump(by_alias=True, mode="json"),
-        "develop": str(step.checkout) if step.checkout else None,
-        "out-of-date": False,
-        "borrowed": False,
-    }
+class _Described(BaseModel):
+    # Unknown keys stay, since a component that is borrowed from a later version's tree is written out again.
+    model_config = ConfigDict(
+        extra="allow",
+        frozen=True,
+        defer_build=True,
+        populate_by_name=True,
+        alias_generator=lambda name: name.replace("_", "-"),
+    )
 
 
-def _pin(source: Source, lock: Lock) -> Description:
+class StackComponent(_Described):
+    version: str | None = None
+    summary: str | None = None
+    license: str | None = None
+    key: str | None = None
+    output: _Digest
+    glibc: str | None = None
+    targets: list[str]
+    depends: list[str]
+    prebuilt: bool = False
+    system: str | None
+    source: list[dict[str, Any]] = []
+    source_digest: str | None = None
+    patches: list[dict[str, str]] = []
+    check: Check
+    develop: str | None
+    out_of_date: bool
+    borrowed: bool
+
+
+class Stack(_Described):
+    format: Literal[1]
+    release: str = ""
+    version: str
+    targets: list[str]
+    mode: str = ""
+    epoch: int
+    prefix: str | None
+    libdir: str
+    bundles_libraries: bool
+    against: bool = False
+    glibc: str | None = None
+    components: dict[str, StackComponent]
+    files: dict[str, str]  # the owner of each path
+    sha256: dict[str, _Digest]
+    executables: list[str] | None = None
+    links: dict[str, str] | None = None
+
+    @model_validator(mode="after")
+    def _stays_inside(self) -> Self:
+        unlisted = {*self.sha256, *(self.executables or ()), *(self.links or ())} - self.files.keys()
+        if unlisted or any(path.startswith("/") or ".." in path.split("/") for path in self.files):
+            raise ValueError("a path is not in the tree")
+        return self
+
+    def tree(self, folder: Path) -> Tree:
+        """Without sizes. Where no links and modes are listed, they are taken as they are in the folder."""
+        links, executables = self.links, self.executables
+        if links is None or executables is None:
+            links = {path: os.readlink(folder / path) for path in self.files if (folder / path).is_symlink()}
+            executables = [path for path in self.sha256 if os.access(folder / path, os.X_OK)]
+        tree = {VERSION_PATH: Entry("file", digest_bytes(f"{self.version}\n".encode()))}
+        tree |= dict.fromkeys(self.files, FOLDER) | {path: Entry("link", target) for path, target in links.items()}
+        tree |= {path: Entry("file", digest) for path, digest in self.sha256.items()}
+        return tree | {path: Entry("executable", tree[path].content) for path in executables if path in tree}
+
+
+def describe(project: Project, step: Step, result: Result) -> StackComponent:
+    """Only a developed component's entry names a local folder, so trees compare equal."""
+    return StackComponent(
+        version=step.component.pin.version,
+        summary=step.recipe.summary,
+        license=step.recipe.license,
+        key=result.key,
+        output=result.tree,
+        glibc=result.glibc,
+        targets=list(step.targets),
+        depends=[name for name in project.graph.needs(step.name) if project.graph.is_runtime(step.name, name)],
+        prebuilt=step.prebuilt,
+        system=step.system,
+        source=[] if step.checkout else [_pin(source, project.lock) for source in step.sources],
+        source_digest=result.document["source"],
+        patches=[{"name": patch.name, "sha256": patch.digest} for patch in step.patches],
+        check=step.recipe.check,
+        develop=str(step.checkout) if step.checkout else None,
+        out_of_date=False,
+        borrowed=False,
+    )
+
+
+def _pin(source: Source, lock: Lock) -> dict[str, Any]:
     pin = source.model_dump(by_alias=True, mode="json", exclude_defaults=True, exclude={"path", "url", "git"})
     if public := [public_url(url) for url in source.url if not url.startswith("file:")]:
         pin["url"] = public
@@ -63,7 +128,7 @@ def _pin(source: Source, lock: Lock) -> Description:
     return pin
 
 
-def public_pins(component: Description) -> list[Description]:
+def public_pins(component: StackComponent) -> list[dict[str, Any]]:
     """A stack.json from elsewhere may have tokens in its URLs."""
     return [
         pin
@@ -71,70 +136,49 @@ def public_pins(component: Description) -> list[Description]:
             key: public_url(pin[key]) if key == "git" else list(map(public_url, pin[key]))
             for key in pin.keys() & {"git", "url"}
         }
-        for pin in component.get("source", [])
+        for pin in component.source
     ]
 
 
 def stack_files(
-    store: Store,
-    project: Project,
-    mode: str,
-    components: Mapping[str, Description],
-    tree: Tree,
-    owners: Mapping[str, str],
+    store: Store, project: Project, mode: str, components: dict[str, StackComponent], tree: Tree, owners: dict[str, str]
 ) -> Tree:
     """The files that rockbuild itself adds to a tree."""
     settings = project.settings
     added: Tree = {}
     if VERSION_PATH not in tree:
         added[VERSION_PATH] = store.add_bytes(f"{project.release.version}\n".encode())
-    stack = {
-        "format": STACK_FORMAT,
-        "release": project.release.name,
-        "version": project.release.version,
-        "targets": list(project.targets),
-        "mode": mode,
-        "epoch": settings.effective_epoch,
-        "prefix": settings.prefix,
-        "libdir": settings.libdir,
-        "bundles-libraries": settings.copies_system_libraries,
-        "against": settings.against is not None,
-        "glibc": newest(each["glibc"] for each in components.values()),
-        "components": components,
-        "files": owners,
-        "sha256": {path: entry.content for path, entry in tree.items() if entry.is_file},
-        "executables": sorted(path for path, entry in tree.items() if entry.kind == "executable"),
-        "links": {path: entry.content for path, entry in tree.items() if entry.kind == "link"},
-    }
-    return added | {STACK_PATH: store.add_bytes(json.dumps(stack, indent=1, sort_keys=True).encode() + b"\n")}
-
-
-def _is_whole(stack: dict[str, Any]) -> bool:
-    components = stack["components"].values()
-    for each in components:
-        Check.model_validate(each["check"])
-    return (
-        stack.keys() >= _REQUIRED
-        and all(each.keys() >= _REQUIRED_OF_COMPONENT and each["check"].keys() >= _CHECKS for each in components)
-        and all(map(is_digest, [*stack["sha256"].values(), *(each["output"] for each in components)]))
-        and stack["sha256"].keys() <= stack["files"].keys()
-        and {*stack.get("executables", ()), *stack.get("links", {}).keys()} <= stack["files"].keys()
-        and not any(path.startswith("/") or ".." in path.split("/") for path in stack["files"])
+    stack = Stack(
+        format=1,
+        release=project.release.name,
+        version=project.release.version,
+        targets=list(project.targets),
+        mode=mode,
+        epoch=settings.effective_epoch,
+        prefix=settings.prefix,
+        libdir=settings.libdir,
+        bundles_libraries=settings.copies_system_libraries,
+        against=settings.against is not None,
+        glibc=newest(each.glibc for each in components.values()),
+        components=components,
+        files=owners,
+        sha256={path: entry.content for path, entry in tree.items() if entry.is_file},
+        executables=sorted(path for path, entry in tree.items() if entry.kind == "executable"),
+        links={path: entry.content for path, entry in tree.items() if entry.kind == "link"},
     )
+    return added | {STACK_PATH: store.add_bytes(json_bytes(stack.model_dump(by_alias=True), indent=1))}
 
 
-def parse_stack(data: bytes, origin: object) -> dict[str, Any]:
-    hint = "build the tree again, or use a newer rockbuild if one made it"
+def parse_stack(data: bytes, origin: object) -> Stack:
     try:
-        stack: dict[str, Any] = json.loads(data)
-        if stack["format"] == STACK_FORMAT and _is_whole(stack):
-            return stack
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        pass
-    raise RockbuildError("bad-stack", f"{origin}: {STACK_PATH} is damaged, or not of format {STACK_FORMAT}", hint=hint)
+        return Stack.model_validate(json.loads(data))
+    except (ValueError, RecursionError):
+        message = f"{origin}: {STACK_PATH} is damaged, or not of format 1"
+        hint = "build the tree again, or use a newer rockbuild if one made it"
+        raise RockbuildError("bad-stack", message, hint=hint) from None
 
 
-def read_stack(folder: Path) -> dict[str, Any]:
+def read_stack(folder: Path) -> Stack:
     if not (folder / STACK_PATH).is_file():
         hint = "run `rockbuild build` first, or name the folder that was built with --build-dir"
         raise RockbuildError(

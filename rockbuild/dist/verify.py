@@ -1,16 +1,15 @@
 """All checks of a tree."""
 
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError
 from rockbuild.builder.builder import Builder
 from rockbuild.dist.audit import Audit, Problem
-from rockbuild.dist.ownership import alterations, described_tree
 from rockbuild.dist.smoke import Smoke
-from rockbuild.dist.stack import read_stack
+from rockbuild.dist.stack import Stack, read_stack
+from rockbuild.store.survey import Survey
 
 _PROBLEMS_SHOWN = 20
 
@@ -57,21 +56,22 @@ def verify_tree(
     smoke = Smoke(builder, folder, stack)
     programs = {
         name: component
-        for component, each in stack["components"].items()
-        for name in each["check"]["smoke"]
+        for component, each in stack.components.items()
+        for name in each.check.smoke
         if run_programs and (only is None or component in only)
     }
-    with ThreadPoolExecutor(builder.run.jobs + 1) as pool:
-        try:
-            running = [pool.submit(smoke.run_program, component, name) for name, component in programs.items()]
-            audit = Audit(folder, stack, only)
-            problems = list(audit.problems())
-            altered = alterations(folder, described_tree(folder, stack), audit.paths if unproven is None else unproven)
-            problems += [Problem(stack["files"].get(path), f"{path} {fault}") for path, fault in altered]
-            if run_programs and audit.dynamic_files and not problems:
-                running.append(pool.submit(smoke.load_files, audit.dynamic_files))
-            problems += [problem for future in running if (problem := future.result())]
-        except BaseException:
-            builder.supervisor.cancel()
-            raise
+    with builder.run.threads(builder.run.jobs + 1) as pool:
+        running = [pool.submit(smoke.run_program, component, name) for name, component in programs.items()]
+        survey = Survey(folder)
+        audit = Audit(survey, stack, only)
+        problems = [*audit.problems(), *_alterations(survey, stack, audit.paths if unproven is None else unproven)]
+        if run_programs and audit.dynamic_files and not problems:
+            running.append(pool.submit(smoke.load_files, audit.dynamic_files))
+        problems += [problem for future in running if (problem := future.result())]
     return Verdict(problems, len(audit.paths), list(programs))
+
+
+def _alterations(survey: Survey, stack: Stack, paths: Collection[str]) -> list[Problem]:
+    built = stack.tree(survey.folder)
+    altered = survey.compare({path: built[path] for path in paths if path in built}).altered
+    return [Problem(stack.files.get(path), f"{path} {fault}") for path, fault in altered.items()]

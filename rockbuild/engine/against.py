@@ -1,16 +1,16 @@
 """Taking the rest of the stack from another tree or tarball, which is only ever read."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from rockbuild.basics.errors import UsageError
 from rockbuild.builder.finish.declared import matching
 from rockbuild.builder.finish.elf import DamagedElf, is_host_elf, read_elf, version_key
 from rockbuild.builder.finish.offload import DamagedBundle, device_targets
 from rockbuild.builder.finish.system_libraries import SYSDEPS
-from rockbuild.dist.stack import STACK_PATH, parse_stack, public_pins
+from rockbuild.dist.stack import STACK_PATH, StackComponent, parse_stack, public_pins
 from rockbuild.engine.session import Session
 from rockbuild.model.events import Notice
 from rockbuild.model.toolchains import build_root_spec
@@ -27,7 +27,7 @@ from rockbuild.store.tree import Entry, Tree, with_relative_links
 @dataclass(frozen=True)
 class Borrowed:
     digest: str
-    components: dict[str, dict[str, Any]]  # from its stack.json, if it has one
+    components: dict[str, StackComponent]  # from its stack.json, if it has one
     owners: dict[str, str]
 
 
@@ -37,16 +37,23 @@ def borrow(session: Session, plan: Plan) -> Borrowed | None:
         return None
     session.store.open_for_writing()
     tree = _read(session, path)
-    stack = parse_stack(session.store.read(tree.pop(STACK_PATH)), path) if STACK_PATH in tree else {}
-    components = {name: each for name, each in stack.get("components", {}).items() if name not in plan.steps}
-    owners: dict[str, str] = stack.get("files", {})
+    stack = parse_stack(session.store.read(tree.pop(STACK_PATH)), path) if STACK_PATH in tree else None
+    listed, owners = (stack.components, stack.files) if stack else ({}, {})
+    components = {
+        name: each.model_copy(update={"borrowed": True, "source": public_pins(each)})
+        for name, each in listed.items()
+        if name not in plan.steps
+    }
     # What is being rebuilt must not find its own old headers. Bundled libraries stay, since others may share them.
     tree = {
         path: entry for path, entry in tree.items() if owners.get(path) not in plan.steps or path.startswith(SYSDEPS)
     }
-    _check(session, plan, tree, components if stack else None)
-    borrowed = {name: each | {"borrowed": True, "source": public_pins(each)} for name, each in components.items()}
-    return Borrowed(session.store.add_tree(tree), borrowed, owners)
+    if faults := list(_lacks(session.store, plan, tree, components if stack else None)):
+        hint = "name those components too, so that they are built, or choose other --targets"
+        raise UsageError("against-incomplete", f"{path} lacks what this build needs", hint=hint, details=faults)
+    if session.builder.sandboxed:
+        _refuse_newer_system(session.store, plan, tree, path)
+    return Borrowed(session.store.add_tree(tree), components, owners)
 
 
 def _read(session: Session, path: Path) -> Tree:
@@ -76,33 +83,30 @@ def _read(session: Session, path: Path) -> Tree:
     return with_relative_links(with_relative_links(tree, str(path)), PREFIX)
 
 
-def _check(session: Session, plan: Plan, tree: Tree, listed: dict[str, Any] | None) -> None:
-    """Everything that the other tree lacks, in one error."""
-    project, store = plan.project, session.store
-    faults: list[str] = []
-    too_new = []
+def _lacks(store: Store, plan: Plan, tree: Tree, listed: dict[str, StackComponent] | None) -> Iterator[str]:
     for name in sorted(plan.borrowed):
-        component = project.release.components[name]
+        component = plan.project.release.components[name]
         check = component.recipe.check
         absent = [pattern for pattern in check.files if not matching(tree, pattern)]
         if absent or (listed is not None and name not in listed):
-            faults.append(f"{name} is missing" + (f": no {', '.join(absent)}" if absent else ""))
-            continue
-        found = set(listed[name]["targets"]) if listed is not None else _targets(store, tree, check.device_code)
-        lacking = sorted(set(select_targets(component, project.targets).targets) - found)
-        if lacking and (listed is not None or check.device_code):
-            faults.append(f"{name} has no code for {', '.join(lacking)}")
-        files = (tree[path] for pattern in check.files for path in matching(tree, pattern))
-        too_new += [
-            f"{name} needs {need}" for entry in files if session.builder.sandboxed and (need := _too_new(store, entry))
-        ]
-    against = session.settings.against
-    if faults:
-        hint = "name those components too, so that they are built, or choose other --targets"
-        raise UsageError("against-incomplete", f"{against} lacks what this build needs", hint=hint, details=faults)
-    if too_new:
+            yield f"{name} is missing" + (f": no {', '.join(absent)}" if absent else "")
+        elif listed is not None or check.device_code:
+            found = set(listed[name].targets) if listed is not None else _targets(store, tree, check.device_code)
+            if lacking := sorted(set(select_targets(component, plan.project.targets).targets) - found):
+                yield f"{name} has no code for {', '.join(lacking)}"
+
+
+def _refuse_newer_system(store: Store, plan: Plan, tree: Tree, against: Path) -> None:
+    needs = [
+        f"{name} needs {need}"
+        for name in sorted(plan.borrowed)
+        for pattern in plan.project.release.components[name].recipe.check.files
+        for path in matching(tree, pattern)
+        if (need := _too_new(store, tree[path]))
+    ]
+    if needs:
         message = f"{against} was built for a newer system than the build root"
-        raise UsageError("against-too-new", message, hint="add --host", details=dict.fromkeys(too_new))
+        raise UsageError("against-too-new", message, hint="add --host", details=dict.fromkeys(needs))
 
 
 def _targets(store: Store, tree: Tree, patterns: tuple[str, ...]) -> set[str]:

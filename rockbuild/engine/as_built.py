@@ -54,7 +54,7 @@ def require_as_chosen(project: Project) -> None:
 
 
 def _require(project: Project, names: set[str], *, whole_profile: bool) -> None:
-    settings, record = project.settings, TreeRecord.load(project.settings)
+    settings, record = project.settings, TreeRecord.load(project.settings.folders)
     if not record.components:
         return
     built = record.settings or variant_of(load_project(resolve_settings({"build_dir": str(settings.build_dir)})))

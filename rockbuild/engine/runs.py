@@ -1,52 +1,77 @@
 """The record of the last run that built something, from which `report` draws."""
 
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from typing import Literal
 
 from rockbuild.basics.errors import RockbuildError
+from rockbuild.builder.pool.history import Usage
+from rockbuild.builder.pool.monitor import Sample
 from rockbuild.engine.scheduler import Tally
 from rockbuild.engine.session import Session
-from rockbuild.model.outcome import Outcome
-from rockbuild.model.settings import Settings
+from rockbuild.model.folders import Folders
+from rockbuild.model.outcome import ComponentOutcome, Outcome
 from rockbuild.planner.plan import Plan
-from rockbuild.store.files import read_json, write_json
+from rockbuild.store.records import load_record, save_record
 
-RUN_FORMAT = 1
+_FILE = "last-run.json"
 
 
-def _path(settings: Settings) -> Path:
-    return settings.folders.state / "last-run.json"
+@dataclass(frozen=True, kw_only=True)
+class ComponentRun(ComponentOutcome):
+    name: str
+    needs: tuple[str, ...]
+    usage: Usage | None
+
+    @property
+    def end(self) -> float:
+        return self.usage.started + self.usage.seconds if self.usage else 0.0
+
+    def phases(self) -> list[tuple[str, float, float]]:
+        marks = self.usage.phases if self.usage else []
+        ends = [*(start for _, start in marks[1:]), self.end]
+        return [(phase, start, end) for (phase, start), end in zip(marks, ends, strict=False)]
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    release: str
+    targets: tuple[str, ...]
+    mode: str
+    jobs: int
+    ok: bool
+    started: float
+    seconds: float
+    components: list[ComponentRun]
+    samples: list[Sample]
+    format: Literal[1] = 1
 
 
 def save_run(session: Session, plan: Plan, progress: Tally, outcome: Outcome, started: float) -> None:
     components = [
-        {
-            "name": name,
+        ComponentRun(
             **vars(each),
-            "needs": plan.steps[name].needs if name in plan.steps else (),
-            "usage": vars(usage) if (usage := progress.usages.get(name)) and usage.started else None,
-        }
+            name=name,
+            needs=tuple(plan.steps[name].needs) if name in plan.steps else (),
+            usage=usage if (usage := progress.usages.get(name)) and usage.started else None,
+        )
         for name, each in outcome.components.items()
     ]
-    run = {
-        "format": RUN_FORMAT,
-        "release": plan.project.release.name,
-        "targets": plan.project.targets,
-        "mode": session.builder.mode,
-        "jobs": session.run.jobs,
-        "ok": outcome.ok,
-        "started": started,
-        "seconds": outcome.seconds,
-        "components": components,
-        "samples": [asdict(sample) for sample in session.builder.monitor.samples],
-    }
-    write_json(_path(session.settings), run)
+    run = RunRecord(
+        release=plan.project.release.name,
+        targets=plan.project.targets,
+        mode=session.builder.mode,
+        jobs=session.run.jobs,
+        ok=outcome.ok,
+        started=started,
+        seconds=outcome.seconds or 0.0,
+        components=components,
+        samples=session.builder.monitor.samples,
+    )
+    save_record(session.folders.state / _FILE, run)
 
 
-def load_run(settings: Settings) -> dict[str, Any]:
-    run = read_json(_path(settings))
-    if run.get("format") != RUN_FORMAT:
+def load_run(folders: Folders) -> RunRecord:
+    if (run := load_record(RunRecord, folders.state / _FILE)) is None:
         hint = "a build that finds everything cached leaves nothing to report; --build-dir names another folder"
-        raise RockbuildError("no-run", f"no component has been built in {settings.build_dir}", hint=hint)
+        raise RockbuildError("no-run", f"no component has been built in {folders.build}", hint=hint)
     return run

@@ -18,7 +18,7 @@ from rockbuild.planner.plan import Project
 from rockbuild.sources.fetcher import Fetcher
 from rockbuild.store import collecting
 from rockbuild.store.files import claim_folder
-from rockbuild.store.remote import connect, trusted_keys
+from rockbuild.store.remote import connect
 from rockbuild.store.run import Run
 from rockbuild.store.store import Store
 
@@ -29,7 +29,16 @@ class Session:
     def __init__(self, project: Project, run: Run) -> None:
         self.project, self.settings, self.folders = project, project.settings, project.settings.folders
         self.run, self.store, self.listener = run, run.store, run.listener
-        self.remote = connect(self.settings, run.store, run.supervisor, run.listener)
+        settings = self.settings
+        self.remote = connect(
+            run,
+            settings.remote_cache,
+            sign_key=settings.sign_key,
+            trust=settings.trust,
+            timeout=settings.remote_timeout,
+            offline=settings.offline,
+            writing=bool(settings.push or settings.cluster),
+        )
 
     @cached_property
     def fetcher(self) -> Fetcher:
@@ -50,7 +59,6 @@ def opened(
     """`writing` opens the cache for that. `holding` does so too, and has the build folder alone."""
     settings, supervisor = project.settings, Supervisor()
     store = store or Store(settings.cache_dir)
-    store.trusted = trusted_keys(settings)
     try:
         session = Session(project, Run(store, supervisor, listener, settings.jobs or Machine().cores()))
         with holding_build_folder(settings, listener) if holding else contextlib.nullcontext():

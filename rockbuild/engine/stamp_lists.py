@@ -56,5 +56,5 @@ def inputs_of(session: Session, names: Iterable[str], results: Iterable[Result])
 def outputs_of(session: Session, results: Iterable[Result]) -> Watched:
     settings = session.settings
     files = [str(session.store.result_path(result.key)) for result in results]
-    files += [str(record_path(settings)), str(config_path(settings)), str(saved_lock_path(settings))]
+    files += [str(record_path(settings.folders)), str(config_path(settings)), str(saved_lock_path(settings))]
     return Watched(files, [], [str(settings.dist)])

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from rockbuild.dist.stack import Description, describe, stack_files
+from rockbuild.dist.stack import StackComponent, describe, stack_files
 from rockbuild.engine.against import Borrowed
 from rockbuild.engine.forecast import BORROWED, forecast
 from rockbuild.engine.inputs import combined
@@ -14,8 +14,8 @@ from rockbuild.store.tree import Tree
 
 
 def choose_components(
-    session: Session, plan: Plan, results: Mapping[str, Result], before: Mapping[str, Description]
-) -> dict[str, Description]:
+    session: Session, plan: Plan, results: Mapping[str, Result], before: Mapping[str, StackComponent]
+) -> dict[str, StackComponent]:
     project = plan.project
     chosen = {name: describe(project, plan.steps[name], results[name]) for name in plan.members if name in results}
     others = [name for name in before if name in project.release.components and name not in chosen]
@@ -25,22 +25,19 @@ def choose_components(
 
 
 def _still_good(
-    session: Session, plan: Plan, results: Mapping[str, Result], others: Mapping[str, Description]
-) -> dict[str, Description]:
+    session: Session, plan: Plan, results: Mapping[str, Result], others: Mapping[str, StackComponent]
+) -> dict[str, StackComponent]:
     project = plan.project
     wider = make_plan(project, list(others), strict=False)
-    steps = {name: step for name, step in wider.steps.items() if name not in plan.steps}
-    forecasts = forecast(session, steps, {name: result.tree for name, result in results.items()})
-    current = {name: each.result for name, each in forecasts.items() if each.result} | dict(results)
-    current = {name: result for name, result in current.items() if session.store.has_tree(result.tree)}
+    current = _current_results(session, plan, wider, results)
     behind = project.graph.dependents(project.settings.develop.keys() & project.release.components.keys())
 
-    kept: dict[str, Description] = {}
+    kept: dict[str, StackComponent] = {}
     for name in (name for name in wider.steps if name in wider.members):
         if name in current:
             kept[name] = describe(project, wider.steps[name], current[name])
-        elif name in behind and name in others and session.store.has_tree(others[name]["output"]):
-            kept[name] = others[name] | {"out-of-date": True}
+        elif name in behind and name in others and session.store.has_tree(others[name].output):
+            kept[name] = others[name].model_copy(update={"out_of_date": True})
     kept = {name: each for name, each in kept.items() if project.graph.to_run([name]) <= kept.keys()}
     if dropped := [name for name in others if name not in kept]:
         message = f"{', '.join(dropped)} left the tree, being out of date"
@@ -48,8 +45,16 @@ def _still_good(
     return kept
 
 
-def compose(session: Session, components: Mapping[str, Description], borrowed: Borrowed | None) -> Tree:
-    outputs = {name: each["output"] for name, each in components.items()}
+def _current_results(session: Session, plan: Plan, wider: Plan, results: Mapping[str, Result]) -> dict[str, Result]:
+    """Of the wider plan, those whose files are in the cache."""
+    steps = {name: step for name, step in wider.steps.items() if name not in plan.steps}
+    forecasts = forecast(session, steps, {name: result.tree for name, result in results.items()})
+    current = {name: each.result for name, each in forecasts.items() if each.result} | dict(results)
+    return {name: result for name, result in current.items() if session.store.has_tree(result.tree)}
+
+
+def compose(session: Session, components: dict[str, StackComponent], borrowed: Borrowed | None) -> Tree:
+    outputs = {name: each.output for name, each in components.items()}
     tree, owners = combined(session.store, outputs | ({BORROWED: borrowed.digest} if borrowed else {}))
     if borrowed:
         components = {**borrowed.components, **components}

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from rockbuild.config.locks import lock_document, save_lock
 from rockbuild.dist.assemble import TreeRecord, assemble
-from rockbuild.dist.verify import verify_tree
+from rockbuild.dist.verify import Verdict, verify_tree
 from rockbuild.engine.against import Borrowed
 from rockbuild.engine.as_built import variant_of
 from rockbuild.engine.scheduler import Tally
@@ -13,51 +13,61 @@ from rockbuild.engine.tree_contents import choose_components, compose
 from rockbuild.model.events import TREE, Finished, Phase
 from rockbuild.model.outcome import Outcome
 from rockbuild.planner.plan import Plan
+from rockbuild.store.store import Store
 
 
 def update_tree(
     session: Session, plan: Plan, progress: Tally, borrowed: Borrowed | None, record: TreeRecord, outcome: Outcome
 ) -> None:
-    settings = session.settings
+    settings, folders = session.settings, session.folders
     components = choose_components(session, plan, progress.results, record.components)
     if not outcome.ok and (not components or record.components.keys() - components.keys()):
         return  # a failed build never takes a component out of a working tree
 
     session.listener(Phase(TREE, "assemble"))
-    differing = {
-        name for name, each in components.items() if each["output"] != record.components.get(name, {}).get("output")
-    }
-    before, was_verified = replace(record), record.verified
-    written = assemble(session.store, session.builder.shelf, settings, compose(session, components, borrowed), record)
-    outcome.out_of_date = [name for name, each in components.items() if each["out-of-date"]]
+    before = replace(record)
+    written = assemble(session.store, session.builder.shelf, folders, compose(session, components, borrowed), record)
+    outcome.out_of_date = [name for name, each in components.items() if each.out_of_date]
     record.components = components
     record.unfinished, record.settings = sorted(plan.members - components.keys()), variant_of(session.project)
     save_lock(settings, lock_document(session.project, components, host=not session.builder.sandboxed))
     try:
         if settings.verify and not record.verified:
             session.listener(Phase(TREE, "verify"))
-            # A developer's edit gets a quick audit of its own files; `rockbuild verify` does the rest.
-            quick = (
-                bool(plan.named) and differing <= settings.develop.keys() and set(plan.named) <= settings.develop.keys()
-            )
-            verdict = verify_tree(
-                session.builder,
-                settings.dist,
-                only=plan.named if quick and was_verified else components if borrowed else None,
-                run_programs=not (quick and was_verified),
-                unproven=written if was_verified else None,
-            )
+            changed = _changed_since_verified(before, record)
+            verdict = _verify(session, plan, record, changed, written)
             record.verified = not verdict.problems
-            outcome.verified = verdict.summary() if record.verified else None
-            outcome.errors += verdict.errors()
-            for problem in reversed(verdict.problems):
-                if problem.component in outcome.components:
-                    # It is no result until it has passed once.
-                    if problem.component in progress.results and (problem.component in differing or not was_verified):
-                        session.store.withdraw(progress.results[problem.component].key)
-                    failed = replace(outcome.components[problem.component], status="failed", reason=problem.message)
-                    outcome.components[problem.component] = failed
+            _note_verdict(session.store, verdict, progress, changed, outcome)
     finally:
         if written is not None or record != before:
-            record.save(settings)
+            record.save(folders)
         session.listener(Finished(TREE, "built" if outcome.ok else "failed", ""))
+
+
+def _changed_since_verified(before: TreeRecord, now: TreeRecord) -> set[str] | None:
+    """None if the tree had not passed its checks."""
+    outputs = {name: each.output for name, each in before.components.items()}
+    return (
+        {name for name, each in now.components.items() if each.output != outputs.get(name)} if before.verified else None
+    )
+
+
+def _verify(
+    session: Session, plan: Plan, record: TreeRecord, changed: set[str] | None, written: set[str] | None
+) -> Verdict:
+    builder, settings = session.builder, session.settings
+    if changed is not None and plan.named and {*changed, *plan.named} <= settings.develop.keys():
+        # A developer's edit gets a quick audit of its own files; `rockbuild verify` does the rest.
+        return verify_tree(builder, settings.dist, only=plan.named, run_programs=False, unproven=written)
+    ours = record.components if settings.against else None
+    return verify_tree(builder, settings.dist, only=ours, unproven=None if changed is None else written)
+
+
+def _note_verdict(store: Store, verdict: Verdict, progress: Tally, changed: set[str] | None, outcome: Outcome) -> None:
+    outcome.verified = None if verdict.problems else verdict.summary()
+    outcome.errors += verdict.errors()
+    for problem in reversed(verdict.problems):
+        if (name := problem.component) in outcome.components:
+            if name in progress.results and (changed is None or name in changed):
+                store.withdraw(progress.results[name].key)  # it is no result until it has passed once
+            outcome.components[name] = replace(outcome.components[name], status="failed", reason=problem.message)

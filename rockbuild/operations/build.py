@@ -33,7 +33,7 @@ _FULL = "full"
 def plan_for(project: Project, names: Sequence[str], dependents: bool, listener: Listener) -> Plan:
     plan = make_plan(project, names)
     if dependents and plan.named:
-        around = {*profile_members(project), *TreeRecord.load(project.settings).components}
+        around = {*profile_members(project), *TreeRecord.load(project.settings.folders).components}
         above = sorted(
             project.graph.dependents(plan.named) & project.graph.to_run(around & project.release.components.keys())
         )
@@ -90,7 +90,7 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
     started_ns = time.time_ns()
     project = load_project(settings)
     planned = plan_for(project, names, dependents, listener)
-    check_ownership(settings)
+    check_ownership(settings.folders)
     with opened(project, listener, holding=True) as session:
         if settings.install_tools:  # before any key is made, since the host's tools enter it
             install_tools(session.builder, list(planned.steps.values()))
@@ -108,7 +108,7 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
             progress = execute(session, planned.steps, forecasts, known, wanted=planned.members, pusher=pusher)
             components = {name: progress.outcomes[name] for name in planned.steps} | _skipped(planned)
             outcome = Outcome(settings.dist, components, progress.errors)
-            record = TreeRecord.load(settings)
+            record = TreeRecord.load(settings.folders)
             if outcome.ok or settings.keep_going:
                 try:
                     update_tree(session, planned, progress, borrowed, record, outcome)
@@ -117,7 +117,7 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
                 except (RockbuildError, OSError) as error:
                     outcome.errors.append(from_os_error(error) if isinstance(error, OSError) else error)
             # Smoke programs run in the tree, so those of what is only built with never do.
-            keys = {each["key"] for each in record.components.values() if record.verified}
+            keys = {each.key for each in record.components.values() if record.verified}
             passed = [name for name, result in progress.results.items() if result.key in keys]
             outcome.errors += pusher.finish({*passed, *(planned.steps.keys() - planned.members)})
         outcome.seconds = round((time.time_ns() - started_ns) / 1e9, 2)

@@ -25,14 +25,14 @@ def clean_folder(settings: Settings, listener: Listener, *, forget: bool) -> lis
     """The tree, work folders and logs. With `forget`, also the settings that the folder remembers."""
     if not is_ours(settings.folders.state):
         return []
-    check_ownership(settings)
+    check_ownership(settings.folders)
     with holding_build_folder(settings, listener):
         unchanged.forget(settings)
         forgotten = [config.config_path(settings)] if forget else []
         removed = [
             path for path in (settings.dist, settings.folders.work, settings.folders.logs, *forgotten) if path.exists()
         ]
-        theirs = users_files(settings.dist, TreeRecord.load(settings))
+        theirs = users_files(settings.dist, TreeRecord.load(settings.folders))
         Shelf(settings.build_dir, listener).clear(settings.dist, theirs)
         logs = _our_logs(settings)
         _remove_work(settings, list(settings.folders.work.iterdir()), listener)
@@ -55,7 +55,7 @@ def clean_components(settings: Settings, names: Sequence[str], listener: Listene
     names = [release.component(name).name for name in names]
     if not is_ours(settings.folders.state):
         return []
-    built_here = TreeRecord.load(settings).components
+    built_here = TreeRecord.load(settings.folders).components
     if settings.against and built_here and (borrowed := [name for name in names if name not in built_here]):
         message = f"{borrowed[0]} is not built here, but taken from --against {settings.against}"
         raise UsageError("usage", message, hint=f"`rockbuild build {borrowed[0]}` builds it; --no-against ends that")

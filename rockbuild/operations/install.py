@@ -11,12 +11,11 @@ from rockbuild.engine.session import opened
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.settings import Settings
 from rockbuild.operations.package import shippable
-from rockbuild.package.product import Choices
+from rockbuild.package.product import Choices, Product
 from rockbuild.planner.plan import load_project
 from rockbuild.planner.steps import PREFIX
-from rockbuild.store.files import copy_file, replacing, walk
+from rockbuild.store.files import replacing, walk
 from rockbuild.store.folders import make_folders
-from rockbuild.store.store import file_mode
 from rockbuild.store.tree import FOLDER, Entry, Tree, folders_of
 
 
@@ -25,7 +24,7 @@ def install(settings: Settings, destdir: Path, allow_develop: bool, listener: Li
     read_stack(settings.dist)
     with opened(load_project(settings), listener, holding=True) as session:
         product = shippable(session, Choices(allow_develop=allow_develop))
-        top = destdir / (settings.prefix or product.stack["prefix"] or PREFIX).lstrip("/")
+        top = destdir / (settings.prefix or product.stack.prefix or PREFIX).lstrip("/")
         if top.resolve().is_relative_to(settings.dist):
             raise UsageError("bad-path", f"{top} is inside the tree", hint="choose another --destdir")
         earlier = tree_written_to(top)
@@ -42,21 +41,21 @@ def install(settings: Settings, destdir: Path, allow_develop: bool, listener: Li
         for path in sorted(stale | emptied, reverse=True):
             with contextlib.suppress(OSError):  # a folder stays if it holds anything
                 (top / path).unlink() if path in stale else (top / path).rmdir()
-        for folder in reversed([top, *top.parents]):
-            if not folder.exists():
-                folder.mkdir()
-                folder.chmod(0o755)
-        make_folders(product.tree, top)
-        # The list of files goes last, so that after an interruption it still says which of the old ones were ours.
-        for path in sorted(product.tree.keys(), key=lambda path: path == STACK_PATH):
-            if (entry := product.tree[path]) != FOLDER:
-                with replacing(top / path) as temporary:
-                    if entry.is_file:
-                        copy_file(product.path_of(path), str(temporary), file_mode(entry))
-                    else:
-                        temporary.symlink_to(entry.content)
-                    os.utime(temporary, (product.epoch, product.epoch), follow_symlinks=False)
+        _copy(product, top)
     return top, len(product.tree)
+
+
+def _copy(product: Product, top: Path) -> None:
+    for folder in reversed([top, *top.parents]):
+        if not folder.exists():
+            folder.mkdir()
+            folder.chmod(0o755)
+    make_folders(product.tree, top)
+    # The list of files goes last, so that after an interruption it still says which of the old ones were ours.
+    for path in sorted(product.tree, key=lambda path: path == STACK_PATH):
+        if product.tree[path] != FOLDER:
+            with replacing(top / path) as temporary:
+                product.copy(path, temporary)
 
 
 def _stale_files(top: Path, earlier: Tree, tree: Tree, listener: Listener) -> set[str]:

@@ -1,10 +1,10 @@
 """`package`: checking that the tree may be shipped, then writing each format and its documents."""
 
-import json
+import importlib
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rockbuild.basics.digests import digest_bytes, digest_file
@@ -12,8 +12,8 @@ from rockbuild.basics.errors import RockbuildError, UsageError
 from rockbuild.builder.finish.system_libraries import HOST_LIBRARY_PREFIX
 from rockbuild.config.locks import lock_text, saved_lock_path
 from rockbuild.dist.assemble import TreeRecord
-from rockbuild.dist.ownership import entry_at, is_theirs, tree_written_to
-from rockbuild.dist.stack import STACK_PATH, public_pins, read_stack
+from rockbuild.dist.ownership import is_theirs, tree_written_to
+from rockbuild.dist.stack import STACK_PATH, Stack, public_pins, read_stack
 from rockbuild.dist.verify import verify_tree
 from rockbuild.engine.as_built import require_as_chosen
 from rockbuild.engine.forecast import last_results
@@ -21,28 +21,17 @@ from rockbuild.engine.session import Session, opened
 from rockbuild.model.buildroot_lock import LOCK_NAME, read_lock
 from rockbuild.model.events import TREE, Listener, Notice, Phase
 from rockbuild.model.settings import Settings
-from rockbuild.package.formats import native, parts
-from rockbuild.package.formats.deb import write_debs
-from rockbuild.package.formats.rpm import write_rpms
-from rockbuild.package.formats.tar import write_tarballs
-from rockbuild.package.formats.wheel import wheel_version, write_wheel
+from rockbuild.package.formats import FORMATS, Format
 from rockbuild.package.modulefiles import modulefiles
 from rockbuild.package.product import Choices, Product, read_tree
 from rockbuild.package.provenance import provenance
 from rockbuild.package.sbom import sbom
 from rockbuild.planner.plan import load_project
-from rockbuild.store.files import read_json, write_atomically
-from rockbuild.store.run import Run
+from rockbuild.store.files import json_bytes, read_json, write_atomically
+from rockbuild.store.survey import entry_at
 from rockbuild.store.tree import Entry
 
 CHECKSUMS = "SHA256SUMS"
-_WRITERS: dict[str, Callable[[Run, Product, Path], list[Path]]] = {
-    "tar": write_tarballs,
-    "deb": write_debs,
-    "rpm": write_rpms,
-    "wheel": write_wheel,
-}
-_NATIVE = ("deb", "rpm")
 
 
 def package(
@@ -53,24 +42,18 @@ def package(
         raise UsageError("bad-path", f"--output {output} is inside the tree", hint="choose another folder")
     if choices.split and "tar" not in formats:
         raise UsageError("usage", "--split divides a tarball, and none is asked for", hint="add --format tar")
-    for form in set(formats) & set(_NATIVE):
-        native.require_tool(form)
+    chosen: dict[str, Format] = {name: importlib.import_module(FORMATS[name]) for name in formats}
     read_stack(settings.dist)
     _listed_files(output)
     with opened(load_project(settings), listener, holding=True) as session:
-        product = shippable(session, choices)
-        if "wheel" in formats:
-            wheel_version(product)
-        for name, each in product.components.items() if set(formats) & set(_NATIVE) else ():
-            if each["license"] and not parts.licence_files(product, name):
-                listener(Notice(f"{name} installs no licence text; its packages only name the licence", warning=True))
+        product = shippable(session, choices, chosen.values())
         if any(HOST_LIBRARY_PREFIX in path for path in product.tree):
             message = "the tree bundles libraries of this host, and has neither their licence texts nor their versions"
             listener(Notice(message, "build in the sandbox, or with --system-libraries", warning=True))
         output.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".rockbuild-", dir=output) as temporary:
             staging = Path(temporary).resolve()
-            names = _write_all(session, product, list(dict.fromkeys(formats)), staging)
+            names = _write_all(session, product, chosen, staging)
             _refuse_others_files(product, output, staging, names)
             for name in names:
                 (output / name).parent.mkdir(parents=True, exist_ok=True)
@@ -79,69 +62,76 @@ def package(
     return [output / name for name in [*names, CHECKSUMS]]
 
 
-def shippable(session: Session, choices: Choices) -> Product:
+def shippable(session: Session, choices: Choices, formats: Iterable[Format] = ()) -> Product:
     """The build folder's tree, if it is whole, checked, and made of pinned sources."""
     settings = session.settings
     stack = read_stack(settings.dist)
     require_as_chosen(session.project)
-    if settings.require_sandbox and stack["mode"] != "sandbox":
+    if settings.require_sandbox and stack.mode != "sandbox":
         raise UsageError("stale-tree", "the tree was built without the sandbox", hint="build it with --require-sandbox")
-    if any(each.get("source", []) != public_pins(each) for each in stack["components"].values()):
-        message = f"{STACK_PATH} has a URL with a query, which may hold a token"
-        raise RockbuildError("stale-tree", message, hint="`rockbuild build` writes it without")
-    states = {"develop": "is built from a checkout", "out-of-date": "is out of date"}
-    faults = [
-        f"{name} {text}" for name, each in stack["components"].items() for key, text in states.items() if each[key]
-    ]
-    faults += ["part of it comes from --against"] if stack["against"] else []
-    if faults and not choices.allow_develop:
-        hint = "return to the pins (`develop --stop`, --no-against) and build, or pass --allow-develop"
-        raise RockbuildError("developed", "the tree does not come from its pins alone", hint=hint, details=faults)
-
-    results = {
-        name: last_results(settings, name)[0] for name, each in stack["components"].items() if not each["borrowed"]
-    }
-    if doubted := [name for name, result in results.items() if result and not session.store.believes(result.believed)]:
-        message = f"no key of --trust vouches for {', '.join(doubted)}"
-        raise UsageError("stale-tree", message, hint="run `rockbuild build` with these keys first")
-
-    record = TreeRecord.load(settings)
+    _require_pinned(stack, choices.allow_develop)
+    _require_trusted(session, stack)
+    record = TreeRecord.load(session.folders)
     if record.unfinished:
         message = f"the tree lacks {', '.join(record.unfinished)}, which failed or could not start"
         raise RockbuildError("stale-tree", message, hint="build again until it succeeds, or choose another --profile")
 
     session.store.open_for_writing()
     session.listener(Phase(TREE, "verify"))
-    recorded = {path: Entry(*entry) for path, (entry, _) in record.files.items()}
-    tree = read_tree(settings.dist, tree_written_to(settings.dist) | recorded)
+    tree = read_tree(settings.dist, tree_written_to(settings.dist) | record.tree())
+    epoch = stack.epoch if settings.epoch is None else settings.epoch
+    product = Product(settings.dist, tree, stack, choices, epoch, settings.prefix)
+    for form in formats:
+        form.check(product)
     if settings.verify:  # even if the build did, since that may have been a developer's quick audit
         for error in verify_tree(session.builder, settings.dist, unproven=()).errors():
             raise error
-    epoch = stack["epoch"] if settings.epoch is None else settings.epoch
-    return Product(settings.dist, tree, stack, choices, epoch, settings.prefix)
+    return product
 
 
-def _write_all(session: Session, product: Product, formats: Sequence[str], staging: Path) -> list[str]:
+def _require_pinned(stack: Stack, allow_develop: bool) -> None:
+    if any(each.source != public_pins(each) for each in stack.components.values()):
+        message = f"{STACK_PATH} has a URL with a query, which may hold a token"
+        raise RockbuildError("stale-tree", message, hint="`rockbuild build` writes it without")
+    faults = [
+        f"{name} {text}"
+        for name, each in stack.components.items()
+        for holds, text in ((each.develop, "is built from a checkout"), (each.out_of_date, "is out of date"))
+        if holds
+    ]
+    faults += ["part of it comes from --against"] if stack.against else []
+    if faults and not allow_develop:
+        hint = "return to the pins (`develop --stop`, --no-against) and build, or pass --allow-develop"
+        raise RockbuildError("developed", "the tree does not come from its pins alone", hint=hint, details=faults)
+
+
+def _require_trusted(session: Session, stack: Stack) -> None:
+    results = {
+        name: last_results(session.settings, name)[0] for name, each in stack.components.items() if not each.borrowed
+    }
+    if doubted := [name for name, result in results.items() if result and not session.store.believes(result.believed)]:
+        message = f"no key of --trust vouches for {', '.join(doubted)}"
+        raise UsageError("stale-tree", message, hint="run `rockbuild build` with these keys first")
+
+
+def _write_all(session: Session, product: Product, formats: Mapping[str, Format], staging: Path) -> list[str]:
     saved = read_json(saved_lock_path(session.settings))
     if not saved:
         raise RockbuildError("no-tree", "the build folder has lost its tree's lock", hint="run `rockbuild build` again")
     lock_name, lock = f"{product.stem}.lock", lock_text(saved)
     build_root = read_lock(staging / lock_name, saved["files"][f"toolchain/{LOCK_NAME}"].encode())
-    documents = {lock_name: lock, f"{product.stem}.cdx.json": _json(sbom(product, build_root)), **modulefiles(product)}
+    bill = json_bytes(sbom(product, build_root), indent=1)
+    documents = {lock_name: lock, f"{product.stem}.cdx.json": bill, **modulefiles(product)}
     names: list[str] = []
     for form in formats:
         session.listener(Phase(TREE, f"package as {form}"))
-        made = {path.name: digest_file(path) for path in _WRITERS[form](session.run, product, staging)}
+        made = {path.name: digest_file(path) for path in formats[form].write(session.run, product, staging)}
         statement = provenance(product, form, made, (lock_name, digest_bytes(lock)))
-        documents[f"{product.stem}.{form}.provenance.json"] = _json(statement)
+        documents[f"{product.stem}.{form}.provenance.json"] = json_bytes(statement, indent=1)
         names += made
     for name, content in documents.items():
         write_atomically(staging / name, content)
     return [*names, *sorted(documents)]
-
-
-def _json(document: object) -> bytes:
-    return json.dumps(document, indent=1, sort_keys=True).encode() + b"\n"
 
 
 def _listed_files(folder: Path) -> dict[str, str]:

@@ -1,17 +1,30 @@
-"""`verify`: examining a tree."""
+"""`verify`: examining a tree, and with --record writing down what it proves."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
+
+import tomlkit
 
 from rockbuild.basics.errors import RockbuildError, UsageError
-from rockbuild.dist.stack import read_stack
+from rockbuild.basics.units import MIB
+from rockbuild.dist.stack import Stack, read_stack
 from rockbuild.dist.verify import Verdict, verify_tree
 from rockbuild.engine.as_built import require_as_flagged
-from rockbuild.engine.session import opened
-from rockbuild.model.events import TREE, Listener, Phase
+from rockbuild.engine.forecast import forecast
+from rockbuild.engine.session import Session, opened
+from rockbuild.model.events import TREE, Listener, Notice, Phase
+from rockbuild.model.proofs import Proof, read_record
+from rockbuild.model.release import Release
 from rockbuild.model.settings import Settings
-from rockbuild.operations.verify_record import record_proofs
-from rockbuild.planner.plan import load_project
+from rockbuild.model.tomlfile import read_toml
+from rockbuild.planner.plan import load_project, make_plan
+from rockbuild.planner.proofs import can_be_proven, pin_digest
+from rockbuild.planner.steps import Step
+from rockbuild.store.files import write_atomically
+
+_HEAD = "# Written by `rockbuild verify --record`. Only [unproven] is typed in.\nformat = 1\n"
 
 
 def verify(
@@ -21,17 +34,71 @@ def verify(
     stack = read_stack(folder)
     if folder == settings.dist:
         require_as_flagged(settings)
-    elif settings.origin and "targets" in settings.origin.flags and list(project.targets) != stack["targets"]:
-        message = f"{folder} was built for {', '.join(stack['targets']) or 'no GPU target'}, not for {settings.targets}"
+    elif settings.origin and "targets" in settings.origin.flags and list(project.targets) != stack.targets:
+        message = f"{folder} was built for {', '.join(stack.targets) or 'no GPU target'}, not for {settings.targets}"
         raise UsageError("stale-tree", message, hint="drop --targets: a tree is checked for its own")
-    only = [name if name in stack["components"] else project.release.component(name).name for name in names]
-    if absent := [name for name in only if name not in stack["components"]]:
-        raise RockbuildError("no-tree", f"{folder} does not hold {absent[0]}", hint=f"rockbuild build {absent[0]}")
-    if not only and stack.get("against"):  # the other tree's files are not ours to vouch for
-        only = [name for name, each in stack["components"].items() if not each["borrowed"]]
+    only = _chosen(project.release, stack, names, folder)
     with opened(project, listener, holding=True) as session:
         listener(Phase(TREE, "verify"))
         verdict = verify_tree(session.builder, folder, only=only or None)
         if record and not verdict.problems:
-            record_proofs(session, stack, only, record)
+            _record_proofs(session, stack, only, record)
         return verdict
+
+
+def _chosen(release: Release, stack: Stack, names: Sequence[str], folder: Path) -> list[str]:
+    """Empty for the whole tree."""
+    only = [name if name in stack.components else release.component(name).name for name in names]
+    if absent := [name for name in only if name not in stack.components]:
+        raise RockbuildError("no-tree", f"{folder} does not hold {absent[0]}", hint=f"rockbuild build {absent[0]}")
+    if not only and stack.against:  # the other tree's files are not ours to vouch for
+        only = [name for name, each in stack.components.items() if not each.borrowed]
+    return only
+
+
+def _record_proofs(session: Session, stack: Stack, names: Collection[str], path: Path) -> None:
+    """Of the components in `names`, or of all in the tree. What the file says of others stays."""
+    if stack.against:
+        raise UsageError("usage", "a build with --against proves nothing of the release", hint="build without it")
+    read_record(path)  # refuses any other file
+    record: Any = tomlkit.parse(read_toml(path).text if path.exists() else _HEAD)
+    in_tree = stack.components
+    steps = make_plan(session.project, list(names or in_tree)).steps
+    forecasts = forecast(session, steps, {})
+    for name, step in steps.items():
+        key = forecasts[name].key
+        is_stale = name in in_tree and (in_tree[name].key, in_tree[name].check) != (key, step.recipe.check)
+        if forecasts[name].result is None or is_stale:
+            hint = "run `rockbuild build` with the same settings first"
+            raise RockbuildError("no-proof", f"the tree does not hold {name} as it is pinned now", hint=hint)
+        if name in in_tree and (not names or name in names) and can_be_proven(step):
+            _refuse_unused_options(session, step, str(key))
+            _enter(record, session, step)
+    write_atomically(path.resolve(), tomlkit.dumps(record).rstrip().encode() + b"\n")
+
+
+def _refuse_unused_options(session: Session, step: Step, key: str) -> None:
+    unused = session.builder.history.unused_options(key)
+    if unused is None and step.compiles:
+        session.listener(Notice(f"{step.name} was built elsewhere, so it may have unused options", warning=True))
+    if unused:
+        message = f"CMake reported that {step.name} does not use {', '.join(unused)}"
+        raise RockbuildError("unused-option", message, hint="correct its recipe, and build it again")
+
+
+def _enter(record: Any, session: Session, step: Step) -> None:
+    entry = tomlkit.item(_proof(session, step)).add(tomlkit.nl())
+    record.setdefault("prebuilt" if step.prebuilt else "built", tomlkit.table(is_super_table=True))[step.name] = entry
+    for spelling in [] if step.prebuilt else list(record.get("unproven", ())):
+        if session.project.release.lookup(spelling) == step.name:
+            del record["unproven"][spelling]
+
+
+def _proof(session: Session, step: Step) -> dict[str, Any]:
+    proof: dict[str, Any] = {"pin": pin_digest(step, session.project.lock), "day": datetime.now(UTC).date()}
+    if step.compiles and not session.builder.sandboxed:
+        proof["host"] = True
+    if step.compiles and (measured := session.builder.history.measured(step)):
+        proof["cpu-seconds"] = round(measured.cpu_seconds)
+        proof["job-mib"] = round(max(measured.job_memory, measured.link_memory) / MIB)
+    return Proof.model_validate(proof | {"targets": step.targets}).model_dump(by_alias=True, exclude_none=True)

@@ -41,7 +41,7 @@ class Explanation:
 def explain(settings: Settings, spelling: str, listener: Listener) -> Explanation:
     project = load_project(settings)
     name = project.release.component(spelling).name
-    built_here = TreeRecord.load(settings).components.keys() & project.release.components.keys()
+    built_here = TreeRecord.load(settings.folders).components.keys() & project.release.components.keys()
     if settings.against and built_here and name not in built_here:
         return Explanation(name, "borrowed", [Cause(Change("reason", str(settings.against), None, None))])
     plan = make_plan(project, [name, *(built_here if settings.against else ())], strict=False)

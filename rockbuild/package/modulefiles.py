@@ -11,12 +11,12 @@ from rockbuild.package.product import Product
 def modulefiles(product: Product) -> dict[str, bytes]:
     name = product.choices.name
     calls = [
-        ("whatis", f"{product.title} for {', '.join(product.stack['targets']) or 'no GPU target'}"),
+        ("whatis", f"{product.title} for {', '.join(product.stack.targets) or 'no GPU target'}"),
         ("conflict", name),  # two versions in one shell would mix their libraries
         *(("setenv", *pair) for pair in tree_homes(product.prefix).items()),
         *(
             ("prepend_path", variable, folder)
-            for variable, folders in search_paths(product.prefix, product.stack["libdir"]).items()
+            for variable, folders in search_paths(product.prefix, product.stack.libdir).items()
             for folder in reversed(folders)
         ),
     ]

@@ -5,9 +5,10 @@ import datetime
 import os
 import stat
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
+from typing import Literal
 from urllib.parse import quote
 
 import filelock
@@ -23,14 +24,12 @@ from rockbuild.store.files import (
     swap_into_place,
     walk,
     write_atomically,
-    write_json,
 )
+from rockbuild.store.records import as_record, save_record
 from rockbuild.store.shelf import Shelf
 
-NIGHT_FORMAT = 1
 _OWN_FOLDER = ".rockbuild-nights"
 _RECORD = "night.json"
-_KIND = "rockbuild night"
 _PAGE_START = '<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8"><meta name="generator" content="rockbuild">\n'
 
 
@@ -45,8 +44,8 @@ class Night:
     shape: str  # a digest of its version, targets, choice of components and packaging
     keys: dict[str, str | None] = field(default_factory=dict)
     summary: str = ""
-    kind: str = _KIND
-    format: int = NIGHT_FORMAT
+    kind: Literal["rockbuild night"] = "rockbuild night"
+    format: Literal[1] = 1
 
 
 @dataclass(frozen=True)
@@ -69,12 +68,11 @@ class Nights:
 
     def _read(self, name: str) -> Night | None:
         try:
-            record = read_json(self.folder / name / _RECORD)
+            night = as_record(Night, {"kind": None, "format": None} | read_json(self.folder / name / _RECORD))
         except OSError:  # such as lost+found
             return None
-        if (record.get("kind"), record.get("name"), record.get("format")) != (_KIND, name, NIGHT_FORMAT):
-            return None  # someone's own folder, or a night that they copied or renamed in order to keep it
-        return Night(**record)
+        # Otherwise it is someone's own folder, or a night that they copied or renamed in order to keep it.
+        return night if night and night.name == name else None
 
     def all(self) -> list[Night]:
         """Newest first."""
@@ -97,7 +95,7 @@ class Nights:
         return empty_folder(self.folder / _OWN_FOLDER / "staging")
 
     def publish(self, night: Night, staging: Path) -> None:
-        write_json(staging / _RECORD, asdict(night), indent=1)
+        save_record(staging / _RECORD, night, indent=1)
         if os.path.lexists(self.folder / night.name) and self._read(night.name) is None:
             message = f"{self.folder / night.name} exists, and rockbuild did not create it"
             raise UsageError("foreign-folder", message, hint="move it away")

@@ -1,15 +1,16 @@
 """What is being packaged, and under which names."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from rockbuild.basics.digests import digest_bytes
 from rockbuild.basics.errors import RockbuildError, UsageError
 from rockbuild.basics.undecodable import UNDECODABLE
-from rockbuild.dist.ownership import alterations
-from rockbuild.store.files import walk
+from rockbuild.dist.stack import Stack, StackComponent
+from rockbuild.store.files import copy_file
+from rockbuild.store.survey import Survey
 from rockbuild.store.tree import Entry, Tree, folders_of
 
 _TARGETS_IN_A_NAME = 6
@@ -42,19 +43,18 @@ class Choices:
 class Product:
     folder: Path
     tree: Tree
-    stack: dict[str, Any]
+    stack: Stack
     choices: Choices
     epoch: int
     asked_prefix: str | None
 
     @property
-    def components(self) -> dict[str, dict[str, Any]]:
-        components: dict[str, dict[str, Any]] = self.stack["components"]
-        return components
+    def components(self) -> dict[str, StackComponent]:
+        return self.stack.components
 
     @property
     def version(self) -> str:
-        return self.choices.version or safe_version(self.stack["version"])
+        return self.choices.version or safe_version(self.stack.version)
 
     @property
     def title(self) -> str:
@@ -62,11 +62,11 @@ class Product:
 
     @property
     def prefix(self) -> str:
-        return self.asked_prefix or self.stack["prefix"] or f"/opt/{self.title}"
+        return self.asked_prefix or self.stack.prefix or f"/opt/{self.title}"
 
     @property
     def targets_label(self) -> str:
-        names = [re.sub(r":(\w+)([+-])", _feature, target) for target in self.stack["targets"]]
+        names = [re.sub(r":(\w+)([+-])", _feature, target) for target in self.stack.targets]
         if len(names) > _TARGETS_IN_A_NAME:  # a file name has room for only so many
             return f"{len(names)}targets-{digest_bytes(' '.join(names).encode())[:8]}"
         return "-".join(names)
@@ -77,11 +77,19 @@ class Product:
 
     def owner(self, path: str) -> str | None:
         """None for the files that rockbuild itself adds, and for those of a foreign tree."""
-        owner: str | None = self.stack["files"].get(path)
+        owner = self.stack.files.get(path)
         return owner if owner in self.components else None
 
     def path_of(self, path: str, entry: Entry | None = None) -> str:
         return f"{self.folder}/{path}"
+
+    def copy(self, path: str, destination: Path) -> None:
+        """Of a file or a link."""
+        if (entry := self.tree[path]).is_file:
+            copy_file(self.path_of(path), str(destination), entry.mode)
+        else:
+            destination.symlink_to(entry.content)
+        os.utime(destination, (self.epoch, self.epoch), follow_symlinks=False)
 
 
 def safe_version(version: str) -> str:
@@ -96,13 +104,17 @@ def _feature(match: re.Match[str]) -> str:
 
 def read_tree(folder: Path, built: Tree) -> Tree:
     """The folder's files, which must be exactly those that were built."""
-    present = {path: status for path, status in walk(str(folder)) if path in built or "/__pycache__" not in path}
-    faults = [f"{path} is missing" for path in sorted(built.keys() - present.keys())]
-    faults += [f"{path} was added" for path in sorted(present.keys() - built.keys() - folders_of(present))]
-    faults += [f"{path} {fault}" for path, fault in alterations(folder, built, present)]
+    survey = Survey(folder)
+    missing, added, altered = survey.compare(built)
+    present = {path for path in survey.statuses if path in built or "/__pycache__" not in path}
+    added |= survey.folders - built.keys() - folders_of(present)  # those that are empty
+    faults = [f"{path} is missing" for path in sorted(missing)]
+    faults += [f"{path} was added" for path in sorted(added & present)]
+    faults += [f"{path} {fault}" for path, fault in altered.items()]
     if faults:
         message = f"{folder} is no longer as it was built"
         raise RockbuildError("tree-edited", message, hint="`rockbuild build` restores it", details=faults[:10])
     return {
-        path: entry._replace(size=present[path].st_size) if entry.is_file else entry for path, entry in built.items()
+        path: entry._replace(size=survey.statuses[path].st_size) if entry.is_file else entry
+        for path, entry in built.items()
     }

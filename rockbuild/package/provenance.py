@@ -13,8 +13,10 @@ def provenance(product: Product, form: str, made: Mapping[str, str], lock: tuple
     options = ["--name", choices.name, "--vendor", choices.vendor, "--package-version", product.version]
     options += ["--revision", choices.revision, "--prefix", product.prefix]
     options += ["--compression", choices.compression, *(["--split"] if choices.split else [])] if form == "tar" else []
-    mode = ["--host"] if product.stack["mode"] == "host" else []
-    unpinned = [name for name, each in product.components.items() if each["develop"] or each["borrowed"]]
+    mode = ["--host"] if product.stack.mode == "host" else []
+    build = ["rockbuild", "build", "--manifest", lock[0], *mode]
+    package = ["env", f"SOURCE_DATE_EPOCH={product.epoch}", "rockbuild", "package", "--format", form, *options]
+    unpinned = [name for name, each in product.components.items() if each.develop or each.borrowed]
     return {
         "_type": "https://in-toto.io/Statement/v1",
         "subject": [{"name": name, "digest": {"sha256": digest}} for name, digest in sorted(made.items())],
@@ -22,23 +24,10 @@ def provenance(product: Product, form: str, made: Mapping[str, str], lock: tuple
         "predicate": {
             "buildDefinition": {
                 "buildType": "urn:rockbuild:package:1",
-                "externalParameters": {
-                    "commands": [
-                        ["rockbuild", "build", "--manifest", lock[0], *mode],
-                        [
-                            "env",
-                            f"SOURCE_DATE_EPOCH={product.epoch}",
-                            "rockbuild",
-                            "package",
-                            "--format",
-                            form,
-                            *options,
-                        ],
-                    ],
-                },
+                "externalParameters": {"commands": [build, package]},
                 "internalParameters": {
-                    "mode": product.stack["mode"],
-                    "keys": {name: each["key"] for name, each in product.components.items()},
+                    "mode": product.stack.mode,
+                    "keys": {name: each.key for name, each in product.components.items()},
                     "not-from-the-lock": unpinned,
                 },
                 "resolvedDependencies": [{"name": lock[0], "digest": {"sha256": lock[1]}}],

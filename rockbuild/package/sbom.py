@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from rockbuild.basics.digests import digest_json
 from rockbuild.builder.finish.system_libraries import SYSDEPS
+from rockbuild.dist.stack import StackComponent
 from rockbuild.model.buildroot_lock import Lock
 from rockbuild.package.product import Product
 
@@ -31,14 +32,14 @@ def sbom(product: Product, lock: Lock) -> Node:
                 "bom-ref": _ROOT,
                 "name": product.choices.name,
                 "version": product.version,
-                "properties": _properties(release=product.stack["release"], targets=",".join(product.stack["targets"])),
+                "properties": _properties(release=product.stack.release, targets=",".join(product.stack.targets)),
             },
         },
         "components": [*(_component(name, each) for name, each in product.components.items()), *bundled],
         "dependencies": [
             {"ref": _ROOT, "dependsOn": [*product.components, *(each["bom-ref"] for each in bundled)]},
             *(
-                {"ref": name, "dependsOn": [other for other in each["depends"] if other in product.components]}
+                {"ref": name, "dependsOn": [other for other in each.depends if other in product.components]}
                 for name, each in product.components.items()
             ),
         ],
@@ -58,26 +59,26 @@ def _purl(package: str, version: str, architecture: str) -> str:
     return f"pkg:deb/debian/{quote(package)}@{quote(version, safe=':')}?arch={architecture}"
 
 
-def _component(name: str, described: Node) -> Node:
+def _component(name: str, described: StackComponent) -> Node:
     patches = [
         {"type": "unofficial", "diff": {"url": f"{quote('patches/' + each['name'])}#sha256={each['sha256']}"}}
-        for each in described["patches"]
+        for each in described.patches
     ]
     node = {
         "type": "library",
         "bom-ref": name,
         "name": name,
-        "version": described["version"],
-        "description": described["summary"],
-        "licenses": described["license"] and [{"expression": described["license"]}],
-        "externalReferences": [reference for pin in described["source"] for reference in _origins(pin)],
+        "version": described.version,
+        "description": described.summary,
+        "licenses": described.license and [{"expression": described.license}],
+        "externalReferences": [reference for pin in described.source for reference in _origins(pin)],
         "pedigree": patches and {"patches": patches},
         "properties": _properties(
-            key=described["key"],
-            targets=",".join(described["targets"]),
-            prebuilt=described["prebuilt"] and "true",
-            system=described["system"],
-            developed=described["develop"] and "true",
+            key=described.key,
+            targets=",".join(described.targets),
+            prebuilt=described.prebuilt and "true",
+            system=described.system,
+            developed=described.develop and "true",
         ),
     }
     return {field: value for field, value in node.items() if value}

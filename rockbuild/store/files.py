@@ -39,8 +39,12 @@ def write_atomically(path: Path, data: bytes) -> None:
         temporary.write_bytes(data)
 
 
+def json_bytes(document: object, *, indent: int | None = None) -> bytes:
+    return json.dumps(document, indent=indent, sort_keys=True).encode() + b"\n"
+
+
 def write_json(path: Path, document: object, *, indent: int | None = None) -> None:
-    write_atomically(path, json.dumps(document, indent=indent, sort_keys=True).encode() + b"\n")
+    write_atomically(path, json_bytes(document, indent=indent))
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -95,20 +99,13 @@ def claim_folder(folder: Path, option: str) -> None:
 
 def copy_file(source: str, destination: str, mode: int) -> None:
     """Copy to a new file, sharing blocks where the file system can."""
-    reader = os.open(source, os.O_RDONLY)
-    try:
-        writer = os.open(destination, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    with open(source, "rb", buffering=0) as reader, open(destination, "xb", buffering=0) as writer:
+        os.fchmod(writer.fileno(), mode)
         try:
-            os.fchmod(writer, mode)
-            try:
-                fcntl.ioctl(writer, _FICLONE, reader)
-            except OSError:
-                while os.sendfile(writer, reader, None, 1 << 30):
-                    pass
-        finally:
-            os.close(writer)
-    finally:
-        os.close(reader)
+            fcntl.ioctl(writer, _FICLONE, reader.fileno())
+        except OSError:
+            while os.sendfile(writer.fileno(), reader.fileno(), None, 1 << 30):
+                pass
 
 
 def try_link(source: str, destination: str) -> bool:

@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from rockbuild.basics.digests import digest_file
 from rockbuild.store.file_status import is_settled, signature
 from rockbuild.store.files import is_ours, remove_tree, walk
 from rockbuild.store.store import SEALED_NS, Store
-from rockbuild.store.tree import FOLDER, Entry, Tree, folders_of, normalised
+from rockbuild.store.survey import Survey, entry_at
+from rockbuild.store.tree import Entry, Tree, all_folders, folders_of, normalised
 
 FOLDER_MODE = 0o755
 
@@ -29,29 +29,30 @@ def scan(
     tree: Tree = {}
     trusted = {}
     for path, status in walk(str(folder), skip):
-        if stat.S_ISDIR(status.st_mode):
-            tree[path] = FOLDER
-        elif stat.S_ISLNK(status.st_mode):
-            tree[path] = Entry("link", os.readlink(f"{folder}/{path}"))
-        elif stat.S_ISREG(status.st_mode):
-            recorded, digest = known.get(path, (None, ""))
-            unchanged = recorded == signature(status)
-            if not unchanged and not keep:
-                digest = digest_file(f"{folder}/{path}")
-            entry = Entry("executable" if status.st_mode & stat.S_IXUSR else "file", digest, status.st_size)
-            if keep and not (unchanged and store.has(entry)):
-                entry = store.add_file(f"{folder}/{path}")
-            tree[path] = entry
+        if stat.S_ISREG(status.st_mode):
+            recorded, digest = known.get(path, (None, None))
+            tree[path] = _file(
+                store, f"{folder}/{path}", status, digest if recorded == signature(status) else None, keep
+            )
             if is_settled(status, started):
-                trusted[path] = [signature(status), entry.content]
+                trusted[path] = [signature(status), tree[path].content]
+        elif stat.S_ISDIR(status.st_mode) or stat.S_ISLNK(status.st_mode):
+            tree[path] = entry_at(f"{folder}/{path}", status)
     if remember and trusted != known and is_ours(store.root) and os.access(store.root, os.W_OK):
         store.remember("signatures", str(folder), trusted)
     return normalised(tree, str(folder))
 
 
+def _file(store: Store, path: str, status: os.stat_result, digest: str | None, keep: bool) -> Entry:
+    if keep and digest is None:
+        return store.add_file(path)
+    entry = entry_at(path, status, digest=digest)
+    return store.add_file(path) if keep and not store.has(entry) else entry
+
+
 def make_folders(tree: Tree, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for path in sorted(folders_of(tree) | {path for path, entry in tree.items() if entry == FOLDER}):
+    for path in sorted(all_folders(tree)):
         if not os.path.isdir(f"{folder}/{path}"):
             os.mkdir(f"{folder}/{path}")
             os.chmod(f"{folder}/{path}", FOLDER_MODE)
@@ -83,24 +84,15 @@ def matches(store: Store, tree: Tree, folder: Path, *, by_content: bool = True) 
     """Whether a folder is a checkout of `tree`, complete and untouched. Without `by_content`, sizes and times tell."""
     if not folder.is_dir():
         return False
-    found = 0
-    for path, status in walk(str(folder)):
-        entry = tree.get(path)
-        if stat.S_ISDIR(status.st_mode):
-            found += entry == FOLDER
-            continue
-        if entry is None or not _holds(store, entry, f"{folder}/{path}", status, by_content):
+    survey = Survey(folder)
+
+    def is_same(path: str) -> bool | None:
+        entry, status = tree[path], survey.statuses[path]
+        if stat.S_ISLNK(status.st_mode) or path in survey.folders:
+            return None
+        if not entry.is_file or (status.st_size, status.st_mtime_ns) != (entry.size, SEALED_NS):
             return False
-        found += 1
-    return found == len(tree)
+        # Every stored file has that time, so another version of the same size would pass so far.
+        return not by_content or (store.has(entry) and os.path.samestat(status, os.stat(store.sound(entry)))) or None
 
-
-def _holds(store: Store, entry: Entry, path: str, status: os.stat_result, by_content: bool) -> bool:
-    if stat.S_ISLNK(status.st_mode):
-        return entry == Entry("link", os.readlink(path))
-    if not entry.is_file or (status.st_size, status.st_mtime_ns) != (entry.size, SEALED_NS):
-        return False
-    # Every stored file has that time, so another version of the same size would pass so far.
-    if not by_content or (store.has(entry) and os.path.samestat(status, os.stat(store.sound(entry)))):
-        return True
-    return bool(status.st_mode & stat.S_IXUSR) == (entry.kind == "executable") and digest_file(path) == entry.content
+    return not any(survey.compare(tree, is_same))

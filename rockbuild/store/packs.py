@@ -55,22 +55,12 @@ def read_pack(store: Store, digest: str, stream: IO[bytes], on_progress: Callabl
             files = _files(tree := _checked(listing))
             done, total = 0, sum(entry.size for entry in files)
             for entry in files:
-                if store.add_stream(_limited(pack.read, entry.size), executable=entry.kind == "executable") != entry:
+                if store.add_stream(pack.read, executable=entry.kind == "executable", size=entry.size) != entry:
                     raise DamagedPack("a file in it has the wrong digest")
                 on_progress(done := done + entry.size, total)
     except (zstd.ZstdError, EOFError) as error:
         raise DamagedPack(str(error)) from None
     store.add_tree(tree)
-
-
-def _limited(read: Callable[[int], bytes], size: int) -> Callable[[int], bytes]:
-    def read_some(limit: int) -> bytes:
-        nonlocal size
-        chunk = read(min(limit, size))
-        size -= len(chunk)
-        return chunk
-
-    return read_some
 
 
 def _checked(listing: bytes) -> Tree:

@@ -30,4 +30,5 @@ def load_record(kind: type[R], path: Path) -> R | None:
 
 
 def save_record(path: Path, record: object, *, indent: int | None = None) -> None:
-    write_json(path, _adapter(type(record)).dump_python(record), indent=indent)  # type: ignore[arg-type]
+    fields = _adapter(type(record)).dump_python(record, by_alias=True)  # type: ignore[arg-type]
+    write_json(path, fields, indent=indent)

@@ -9,7 +9,7 @@ import contextlib
 import json
 import shutil
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -18,14 +18,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from rockbuild.basics.digests import canonical_json, digest_file, digest_json, is_digest
 from rockbuild.basics.errors import UsageError
 from rockbuild.basics.extras import require_extra
-from rockbuild.basics.processes import Supervisor
-from rockbuild.model.events import Listener, Notice, Transfer
-from rockbuild.model.settings import Settings
+from rockbuild.model.events import Notice, Transfer
 from rockbuild.store.packs import DamagedPack, read_pack, write_pack
-from rockbuild.store.store import Result, Store
+from rockbuild.store.records import as_record
+from rockbuild.store.run import Run
+from rockbuild.store.store import Result
 
 if TYPE_CHECKING:
     from rockbuild.store.bucket import Bucket
+    from rockbuild.store.signing import Keys
 
 LAYOUT = "v1"
 _MAX_RECORD = 4 << 20
@@ -34,30 +35,39 @@ _CONNECTIONS = 8
 T = TypeVar("T")
 
 
-def connect(settings: Settings, store: Store, supervisor: Supervisor, listener: Listener) -> SharedCache | None:
-    if not settings.remote_cache or (settings.offline and "://" in settings.remote_cache):
+def connect(
+    run: Run,
+    url: str | None,
+    *,
+    sign_key: Path | None,
+    trust: Sequence[str],
+    timeout: float,
+    offline: bool,
+    writing: bool,
+) -> SharedCache | None:
+    """Also tells the store whom to believe, which holds without a remote cache too."""
+    url = None if offline and url and "://" in url else url
+    if not (url or trust or sign_key):
         return None
-    require_extra("remote", "--remote-cache")
-    return SharedCache(settings, store, supervisor, listener)
-
-
-def trusted_keys(settings: Settings) -> list[str]:
-    if not settings.trust and not settings.sign_key:
-        return []
-    require_extra("remote", "--trust")
+    require_extra("remote", "--trust" if trust or sign_key else "--remote-cache")
     from rockbuild.store.signing import Keys
 
-    return sorted(set(Keys(settings.sign_key, settings.trust).trusted))
+    keys = Keys(sign_key, trust)
+    run.store.trusted = sorted(set(keys.trusted))
+    if url and writing:
+        if url.startswith(("http://", "https://")):
+            hint = "write to the folder or the s3:// bucket behind it"
+            raise UsageError("usage", f"{url} can only be read", hint=hint)
+        if "://" not in url:
+            with contextlib.suppress(OSError):  # the first request reports it
+                Path(url).mkdir(parents=True, exist_ok=True)
+    return SharedCache(run, url, keys, timeout) if url else None
 
 
 class SharedCache:
-    def __init__(self, settings: Settings, store: Store, supervisor: Supervisor, listener: Listener) -> None:
-        from rockbuild.store.signing import Keys
-
-        assert settings.remote_cache
-        self._url, self._timeout = settings.remote_cache, settings.remote_timeout
-        self._store, self._supervisor, self._listener = store, supervisor, listener
-        self.keys = Keys(settings.sign_key, settings.trust)
+    def __init__(self, run: Run, url: str, keys: Keys, timeout: float) -> None:
+        self._url, self.keys, self._timeout = url, keys, timeout
+        self._store, self._supervisor, self._listener = run.store, run.supervisor, run.listener
         self._bucket: Bucket | None = None
         # Requests run here, since Ctrl-C cannot reach a thread that is inside obstore.
         self._requests = ThreadPoolExecutor(_CONNECTIONS)
@@ -68,13 +78,6 @@ class SharedCache:
         self._refused: set[str] = set()  # of "read" and "write"
         self._held: set[str] = set()  # blobs that it is known to have
         self.fault: str | None = None
-        if settings.push or settings.cluster:
-            if self._url.startswith(("http://", "https://")):
-                hint = "write to the folder or the s3:// bucket behind it"
-                raise UsageError("usage", f"{self._url} can only be read", hint=hint)
-            if "://" not in self._url:
-                with contextlib.suppress(OSError):  # the first request reports it
-                    Path(self._url).mkdir(parents=True, exist_ok=True)
 
     def forgive(self) -> None:
         """Try again what has failed, for a caller that cannot do without."""
@@ -170,13 +173,8 @@ class SharedCache:
 
     def result(self, key: str) -> Result | None:
         """Its files are not downloaded."""
-        record = self.record("results", key)
-        try:
-            result = Result(**record) if record else None
-        except TypeError:
-            return None
-        sound = result and result.key == key == digest_json(result.document) and isinstance(result.labels, dict)
-        if not (result and sound and isinstance(result.glibc, str | None) and isinstance(result.host_files, dict)):
+        result = as_record(Result, self.record("results", key))
+        if not (result and result.key == key == digest_json(result.document)):
             return None
         return None if self._store.changed_host_files(result) else replace(result, believed=self._store.vouchers)
 

@@ -1,6 +1,9 @@
 """What every part of one run may need."""
 
+import contextlib
 import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from rockbuild.basics.processes import Supervisor
@@ -22,3 +25,13 @@ class Run:
             if notice not in self._told:
                 self._told.add(notice)
                 self.listener(notice)
+
+    @contextlib.contextmanager
+    def threads(self, count: int) -> Iterator[ThreadPoolExecutor]:
+        """An error or Ctrl-C stops the run's processes, so that the threads are not waited for in vain."""
+        with ThreadPoolExecutor(count) as pool:
+            try:
+                yield pool
+            except BaseException:
+                self.supervisor.cancel()
+                raise

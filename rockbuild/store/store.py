@@ -5,21 +5,24 @@ import fcntl
 import hashlib
 import os
 import stat
+import sys
 import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import filelock
+from pydantic import ConfigDict, with_config
 
 from rockbuild.basics.digests import digest_bytes, digest_file, digest_json, is_digest
 from rockbuild.basics.errors import RockbuildError
 from rockbuild.store import tree as trees
 from rockbuild.store.files import claim_folder, copy_file, read_json, remove_tree, try_link, write_json
 from rockbuild.store.host_files import host_states
+from rockbuild.store.records import load_record, save_record
 from rockbuild.store.tree import Entry, Tree
 
 STORE_FORMAT = 1
@@ -31,6 +34,7 @@ _USE_NOTED_EVERY = 3600
 ANYONE = ["anyone"]
 
 
+@with_config(ConfigDict(extra="forbid"))  # a field that a later version adds may say when it no longer holds
 @dataclass(frozen=True)
 class Result:
     key: str
@@ -45,10 +49,6 @@ class Result:
 class DamagedCache(RockbuildError):
     def __init__(self) -> None:
         super().__init__("store-damaged", "a file in the cache was damaged, and is removed", hint="run again")
-
-
-def file_mode(entry: Entry) -> int:
-    return 0o755 if entry.kind == "executable" else 0o644
 
 
 def discard_damaged(path: Path) -> None:
@@ -120,7 +120,7 @@ class Store:
         except FileNotFoundError:
             return False
         found = (status.st_size, status.st_mtime_ns, stat.S_IMODE(status.st_mode))
-        return found == (entry.size, SEALED_NS, file_mode(entry))
+        return found == (entry.size, SEALED_NS, entry.mode)
 
     def sound(self, entry: Entry) -> str:
         """The path of a stored file that is about to be used. It is read once in a run, since disks rot unseen."""
@@ -150,9 +150,10 @@ class Store:
                 self._seal(path, entry)
         return entry
 
-    def add_stream(self, read: Callable[[int], bytes], *, executable: bool = False) -> Entry:
-        chunk = read(_CHUNK)
-        following = read(_CHUNK) if chunk else b""
+    def add_stream(self, read: Callable[[int], bytes], *, executable: bool = False, size: int = sys.maxsize) -> Entry:
+        """No more than `size` bytes are read."""
+        chunk = read(min(_CHUNK, size))
+        following = read(min(_CHUNK, size := size - len(chunk))) if chunk else b""
         if not following:
             return self.add_bytes(chunk, executable=executable)
         digest = hashlib.sha256()
@@ -161,14 +162,13 @@ class Store:
                 while chunk:
                     digest.update(chunk)
                     stream.write(chunk)
-                    chunk, following = following, read(_CHUNK)
+                    chunk, following = following, read(min(_CHUNK, size := size - len(following)))
                 entry = Entry("executable" if executable else "file", digest.hexdigest(), stream.tell())
             if not self.has(entry):
                 self._seal(path, entry)
         return entry
 
     def add_file(self, path: str | Path) -> Entry:
-        stream: IO[bytes]
         with open(path, "rb") as stream:
             return self.add_stream(stream.read, executable=bool(os.fstat(stream.fileno()).st_mode & stat.S_IXUSR))
 
@@ -182,7 +182,7 @@ class Store:
                 os.unlink(path)
 
     def _seal(self, temporary: str, entry: Entry) -> None:
-        os.chmod(temporary, file_mode(entry))
+        os.chmod(temporary, entry.mode)
         os.utime(temporary, ns=(SEALED_NS, SEALED_NS))
         final = self.path_of(entry)
         self._sound.add(entry)
@@ -197,7 +197,7 @@ class Store:
         if entry.kind == "link":
             os.symlink(entry.content, path)
         elif entry.is_file and not (link and try_link(self.sound(entry), path)):
-            copy_file(self.sound(entry), path, file_mode(entry))
+            copy_file(self.sound(entry), path, entry.mode)
             if link:
                 os.utime(path, ns=(SEALED_NS, SEALED_NS))
 
@@ -234,9 +234,7 @@ class Store:
 
     def result(self, key: str) -> Result | None:
         """The result under `key`, if every file of it is present and untouched, and it still holds."""
-        try:
-            result = Result(**read_json(self.result_path(key)))
-        except TypeError:
+        if (result := load_record(Result, self.result_path(key))) is None:
             return None
         sound = result.key == key == digest_json(result.document) and self.has_tree(result.tree)
         sound = sound and self.believes(result.believed) and not self.changed_host_files(result)
@@ -247,7 +245,7 @@ class Store:
         return result if sound else None
 
     def record(self, result: Result) -> None:
-        write_json(self.result_path(result.key), asdict(result))
+        save_record(self.result_path(result.key), result)
         self.remember("producers", [result.document["component"], result.tree], {"key": result.key})
 
     def withdraw(self, key: str) -> None:
@@ -256,8 +254,7 @@ class Store:
     def producer(self, component: str, tree: str) -> Result | None:
         """The latest result that gave this output, whether or not its files are still here."""
         key = self.recall("producers", [component, tree]).get("key")
-        record = read_json(self.result_path(key)) if key else {}
-        return Result(**record) if record else None
+        return load_record(Result, self.result_path(key)) if key else None
 
     def recall(self, kind: str, subject: object) -> dict[str, Any]:
         return read_json(self.root / "facts" / kind / f"{digest_json(subject)}.json")

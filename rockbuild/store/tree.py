@@ -23,6 +23,10 @@ class Entry(NamedTuple):
     def is_file(self) -> bool:
         return self.kind in ("file", "executable")
 
+    @property
+    def mode(self) -> int:
+        return 0o755 if self.kind == "executable" else 0o644
+
 
 Tree = dict[str, Entry]
 FOLDER = Entry("folder")
@@ -46,6 +50,10 @@ def folders_of(paths: Iterable[str]) -> set[str]:
         while (path := path.rpartition("/")[0]) and path not in folders:
             folders.add(path)
     return folders
+
+
+def all_folders(tree: Tree) -> set[str]:
+    return folders_of(tree) | {path for path, entry in tree.items() if entry == FOLDER}
 
 
 def normalised(tree: Tree, origin: str) -> Tree:

@@ -3,12 +3,12 @@
 from typing import Any
 
 from rockbuild.basics.units import MIB
-from rockbuild.operations.report import Report
+from rockbuild.engine.runs import RunRecord
 
 
-def trace(report: Report) -> dict[str, Any]:
+def trace(run: RunRecord) -> dict[str, Any]:
     def micro(moment: float) -> int:
-        return round((moment - float(report.run["started"])) * 1e6)
+        return round((moment - run.started) * 1e6)
 
     def span(name: str, start: float, end: float, process: int, lane: int) -> dict[str, Any]:
         return {
@@ -21,7 +21,7 @@ def trace(report: Report) -> dict[str, Any]:
         }
 
     events = [{"ph": "M", "name": "process_name", "pid": 1, "args": {"name": "machine"}}]
-    for process, row in enumerate(report.rows, 2):
+    for process, row in enumerate(run.components, 2):
         if row.usage is None:
             continue
         events.append({"ph": "M", "name": "process_name", "pid": process, "args": {"name": row.name}})
@@ -32,7 +32,7 @@ def trace(report: Report) -> dict[str, Any]:
             lane = next((index for index, moment in enumerate(free_from) if moment <= start), len(free_from))
             free_from[lane : lane + 1] = [end]
             events.append(span(name, start, end, process, lane + 1))
-    for sample in report.samples:
+    for sample in run.samples:
         for name, value in (("cores busy", sample.cores), ("memory, MiB", sample.memory // MIB), ("jobs", sample.jobs)):
             events.append({"ph": "C", "name": name, "pid": 1, "ts": micro(sample.time), "args": {"value": value}})
     return {"traceEvents": events, "displayTimeUnit": "ms"}

@@ -7,15 +7,16 @@ from rockbuild.basics.extras import require_extra
 from rockbuild.basics.units import format_size
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import UserPath, subcommand
-from rockbuild.store import collecting
 from rockbuild.store.files import is_ours
-from rockbuild.store.store import Store
 from rockbuild.ui.text import table
 
 
 @subcommand("info")
 def info(invocation: Invocation) -> None:
     """Say what the local cache holds."""
+    from rockbuild.store import collecting
+    from rockbuild.store.store import Store
+
     store = Store(invocation.settings.cache_dir)
     sizes, results = collecting.sizes(store), collecting.count_results(store)
     rows = [(name, format_size(size)) for name, size in (sizes | {"total": sum(sizes.values())}).items()]
@@ -26,6 +27,9 @@ def info(invocation: Invocation) -> None:
 @subcommand("verify")
 def verify(invocation: Invocation) -> None:
     """Read every stored file, and remove those that are damaged."""
+    from rockbuild.store import collecting
+    from rockbuild.store.store import Store
+
     store = Store(invocation.settings.cache_dir)
     if is_ours(store.root):
         store.open_for_writing()
@@ -38,6 +42,9 @@ def verify(invocation: Invocation) -> None:
 @subcommand("gc")
 def gc(invocation: Invocation) -> None:
     """Remove what nothing refers to and, with --cache-limit, what was used longest ago."""
+    from rockbuild.store import collecting
+    from rockbuild.store.store import Store
+
     store = Store(invocation.settings.cache_dir)
     freed = collecting.collect(store, invocation.settings.cache_limit) if is_ours(store.root) else 0
     later = "a build is using the cache; the last one to end will collect"

@@ -5,11 +5,12 @@ import click
 
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import UserPath, allow_develop_option, compression_option, split_option, subcommand
+from rockbuild.package.formats import FORMATS
 from rockbuild.ui.watching import watching
 
 
 @subcommand("package")
-@click.option("--format", "formats", type=click.Choice(["tar", "deb", "rpm", "wheel"], case_sensitive=False),
+@click.option("--format", "formats", type=click.Choice(list(FORMATS), case_sensitive=False),
               multiple=True, default=["tar"], help="What to make; tar by default. May be repeated.")  # fmt: skip
 @click.option("--output", "-o", metavar="DIR", type=UserPath(file_okay=False),
               help="Where to put it; packages/ in the build folder by default.")  # fmt: skip

@@ -11,17 +11,21 @@ from rockbuild.builder.finish.elf import version_key
 from rockbuild.builder.isolation import host_system as host
 from rockbuild.model.events import Notice
 from rockbuild.model.toolchains import read_data
-from rockbuild.package.formats import native, parts
-from rockbuild.package.formats.parts import Key, Part
+from rockbuild.package import native, parts
+from rockbuild.package.parts import Key, Part
 from rockbuild.package.product import Product
 from rockbuild.store.run import Run
 
 
-def write_debs(run: Run, product: Product, output: Path) -> list[Path]:
+def check(product: Product) -> None:
+    native.require_tool("deb")
+
+
+def write(run: Run, product: Product, output: Path) -> list[Path]:
     divided = parts.divide(product)
     names = parts.names_of(product, divided, "deb")
 
-    def write(part: Part) -> Path:
+    def write_part(part: Part) -> Path:
         name = names[part.key]
         extra = {
             "DEBIAN/control": _control(run, product, part, names).encode(),
@@ -36,7 +40,7 @@ def write_debs(run: Run, product: Product, output: Path) -> list[Path]:
             native.run_tool(run, product, ["dpkg-deb", *options, "--build", "root", package], scratch)
         return package
 
-    return native.for_each(run, divided.values(), write)
+    return native.for_each(run, product, divided.values(), write_part)
 
 
 def _control(run: Run, product: Product, part: Part, names: dict[Key, str]) -> str:

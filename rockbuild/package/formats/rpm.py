@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from rockbuild.model.toolchains import read_data
-from rockbuild.package.formats import native, parts
-from rockbuild.package.formats.parts import BASE, Key, Part
+from rockbuild.package import native, parts
+from rockbuild.package.parts import BASE, Key, Part
 from rockbuild.package.product import Product
 from rockbuild.store.run import Run
-from rockbuild.store.tree import FOLDER, folders_of
+from rockbuild.store.tree import FOLDER, all_folders
 
 # The files are finished, so nothing may strip or rewrite them; and nothing may come from this host or its clock.
 _MACROS = {
@@ -27,12 +27,16 @@ _MACROS = {
 }
 
 
-def write_rpms(run: Run, product: Product, output: Path) -> list[Path]:
+def check(product: Product) -> None:
+    native.require_tool("rpm")
+
+
+def write(run: Run, product: Product, output: Path) -> list[Path]:
     divided = parts.divide(product)
     names = parts.names_of(product, divided, "rpm")
     folder_owners = _folder_owners(divided)
 
-    def write(part: Part) -> Path:
+    def write_part(part: Part) -> Path:
         name = names[part.key]
         licence = f"usr/share/licenses/{name}/LICENSE"
         folders = [folder for folder, key in folder_owners.items() if key == part.key]
@@ -47,14 +51,14 @@ def write_rpms(run: Run, product: Product, output: Path) -> list[Path]:
             (built,) = scratch.glob("RPMS/**/*.rpm")
             return Path(shutil.move(built, output / f"{name}-{product.version}-{product.choices.revision}.x86_64.rpm"))
 
-    return native.for_each(run, divided.values(), write)
+    return native.for_each(run, product, divided.values(), write_part)
 
 
 def _folder_owners(divided: Mapping[Key, Part]) -> dict[str, Key]:
     """A folder goes with the one package that uses it, or else with the one that all depend on."""
     owners: dict[str, Key] = {}
     for key, part in divided.items():
-        for folder in folders_of(part.files) | {path for path, entry in part.files.items() if entry == FOLDER}:
+        for folder in all_folders(part.files):
             owners[folder] = BASE if folder in owners else key
     for folder, key in owners.items():
         if key == BASE:

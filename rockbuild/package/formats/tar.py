@@ -11,18 +11,21 @@ from rockbuild.basics.zstd import zstd
 from rockbuild.dist.stack import STACK_PATH
 from rockbuild.package.product import Product
 from rockbuild.store.run import Run
-from rockbuild.store.store import file_mode
 from rockbuild.store.tree import FOLDER, Entry, Tree, folders_of, nested
 
 _SUFFIXES = {"zstd": "zst", "xz": "xz", "gzip": "gz"}
 _MOST_WORKERS = 3  # each holds some 50 MB
 
 
-def write_tarballs(run: Run, product: Product, output: Path) -> list[Path]:
+def check(product: Product) -> None:
+    """A tarball can hold any tree."""
+
+
+def write(run: Run, product: Product, output: Path) -> list[Path]:
     parts = {product.stem: product.tree}
     if product.choices.split:
         # The list of files names the targets, so it goes with them, and the neutral part is the same for all targets.
-        specific = {name for name, each in product.components.items() if each["targets"]}
+        specific = {name for name, each in product.components.items() if each.targets}
         paths = {path for path in product.tree if product.owner(path) in specific or path == STACK_PATH}
         parts = {
             f"{product.title}-neutral": {path: entry for path, entry in product.tree.items() if path not in paths},
@@ -56,7 +59,7 @@ def write_tree(stream: IO[bytes], tree: Tree, path_of: Callable[[str, Entry], st
             entry, info = members[name], tarfile.TarInfo(name)
             info.mtime, info.uname, info.gname = epoch, "root", "root"
             if entry.is_file:
-                info.mode, info.size = file_mode(entry), entry.size
+                info.mode, info.size = entry.mode, entry.size
                 with open(path_of(name.removeprefix(top + "/"), entry), "rb") as content:
                     archive.addfile(info, content)
             else:

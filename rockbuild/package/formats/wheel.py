@@ -18,30 +18,28 @@ from rockbuild.basics.undecodable import is_undecodable
 from rockbuild.builder.finish.elf import newest
 from rockbuild.model.data import TOOLCHAIN
 from rockbuild.model.toolchains import build_root_spec
-from rockbuild.package.formats import parts
+from rockbuild.package import parts
 from rockbuild.package.product import Product
 from rockbuild.store.run import Run
-from rockbuild.store.store import file_mode
 from rockbuild.store.tree import FOLDER, Entry, resolve
 
 _WHEEL_FIELDS = "Wheel-Version: 1.0\nGenerator: rockbuild\nRoot-Is-Purelib: false\n"
 _EARLIEST_ZIP_TIME = 315_532_800
 
 
-def wheel_version(product: Product) -> str:
-    """The targets are its local part."""
+def check(product: Product) -> None:
     if not re.fullmatch(r"\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?", product.version):
         message = f'"{product.version}" is not a version that pip accepts'
         raise UsageError("bad-value", message, hint="give one such as 1.2.3 with --package-version")
-    return "+".join(filter(None, [product.version, product.targets_label.replace("-", ".")]))
-
-
-def write_wheel(run: Run, product: Product, output: Path) -> list[Path]:
-    module, version = re.sub(r"[.-]", "_", product.choices.name) + "_sdk", wheel_version(product)
-    information, tag = f"{module}-{version}.dist-info", f"py3-none-{_platform(product)}"
     if odd := [path for path in product.tree if is_undecodable(path)]:
         message = f"a wheel's file names must be UTF-8, and {min(odd)} is not"
         raise UsageError("bad-path", message, hint="leave it out with `remove` in the recipe's [install] table")
+
+
+def write(run: Run, product: Product, output: Path) -> list[Path]:
+    module = re.sub(r"[.-]", "_", product.choices.name) + "_sdk"
+    version = "+".join(filter(None, [product.version, product.targets_label.replace("-", ".")]))
+    information, tag = f"{module}-{version}.dist-info", f"py3-none-{_platform(product)}"
     programs = _programs(product)
     # An empty folder, which a wheel cannot hold either, is a link without a target.
     links = {path: entry.content for path, entry in sorted(product.tree.items()) if not entry.is_file}
@@ -62,7 +60,7 @@ def write_wheel(run: Run, product: Product, output: Path) -> list[Path]:
         def add(name: str, entry: Entry, content: io.BufferedIOBase) -> None:
             info = zipfile.ZipInfo(name, time.gmtime(max(product.epoch, _EARLIEST_ZIP_TIME))[:6])
             info.compress_type, info.file_size = zipfile.ZIP_DEFLATED, entry.size
-            info.external_attr = (stat.S_IFREG | file_mode(entry)) << 16
+            info.external_attr = (stat.S_IFREG | entry.mode) << 16
             with archive.open(info, "w") as member:
                 shutil.copyfileobj(content, member, 1 << 20)
             digest = base64.urlsafe_b64encode(bytes.fromhex(entry.content)).rstrip(b"=").decode()
@@ -82,10 +80,10 @@ def write_wheel(run: Run, product: Product, output: Path) -> list[Path]:
 
 
 def _platform(product: Product) -> str:
-    if product.stack["mode"] != "sandbox":
+    if product.stack.mode != "sandbox":
         return "linux_x86_64"
     # The build root's C++ library goes with its glibc, even if no file uses the newest symbols of that.
-    glibc = newest([product.stack["glibc"], build_root_spec().glibc]) or ""
+    glibc = newest([product.stack.glibc, build_root_spec().glibc]) or ""
     return f"manylinux_{'_'.join(glibc.split('.')[:2])}_x86_64"
 
 
@@ -100,7 +98,7 @@ def _programs(product: Product) -> list[str]:
 
 
 def _metadata(product: Product, module: str, version: str) -> str:
-    targets = ", ".join(product.stack["targets"]) or "no GPU target"
+    targets = ", ".join(product.stack.targets) or "no GPU target"
     fields = {
         "Metadata-Version": "2.1",
         "Name": module.replace("_", "-"),

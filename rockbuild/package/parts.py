@@ -13,10 +13,9 @@ from rockbuild.builder.finish.elf import DEBUG_SUFFIX, find_library, is_host_elf
 from rockbuild.builder.finish.system_libraries import SYSDEPS
 from rockbuild.model.toolchains import read_data
 from rockbuild.package.product import Product
-from rockbuild.store.files import copy_file, walk, write_atomically
+from rockbuild.store.files import walk, write_atomically
 from rockbuild.store.folders import make_folders
-from rockbuild.store.store import file_mode
-from rockbuild.store.tree import Tree, resolve
+from rockbuild.store.tree import FOLDER, Tree, resolve
 
 Kind = Literal["runtime", "development", "debug"]
 Key = tuple[str, Kind]  # a component's name, or one of the three below
@@ -48,17 +47,22 @@ def divide(product: Product) -> dict[Key, Part]:
     homes = {path: _home(product, path) for path in product.tree}
     for path, key in sorted(homes.items()):
         parts.setdefault(key, Part(key)).files[path] = product.tree[path]
-    for (name, kind), part in parts.items():
-        depends = product.components[name]["depends"] if name in product.components else []
-        wanted: set[Key] = {BASE, (name, "runtime"), *((each, "runtime") for each in depends)}
-        if kind == "development":
-            wanted.update((each, "development") for each in _closure(product, depends))
-            part.host_programs.add("c++")
-        for path in part.files if kind != "debug" else ():
-            wanted.update(homes[used] for used in _examine(product, part, path) if used in homes)
-        part.needs = (wanted & parts.keys()) - {part.key}
+    for part in parts.values():
+        part.needs = (_wanted_by(product, part, homes) & parts.keys()) - {part.key}
     parts[EVERYTHING].needs = {key for key in parts if key[1] != "debug"} - {EVERYTHING}
     return parts
+
+
+def _wanted_by(product: Product, part: Part, homes: dict[str, Key]) -> set[Key]:
+    name, kind = part.key
+    depends = product.components[name].depends if name in product.components else []
+    wanted: set[Key] = {BASE, (name, "runtime"), *((each, "runtime") for each in depends)}
+    if kind == "development":
+        wanted.update((each, "development") for each in _closure(product, depends))
+        part.host_programs.add("c++")
+    for path in part.files if kind != "debug" else ():
+        wanted.update(homes[used] for used in _examine(product, part, path) if used in homes)
+    return wanted
 
 
 def _closure(product: Product, names: Iterable[str]) -> set[str]:
@@ -66,7 +70,7 @@ def _closure(product: Product, names: Iterable[str]) -> set[str]:
     while pending:
         if (name := pending.pop()) not in found and name in product.components:
             found.add(name)
-            pending += product.components[name]["depends"]
+            pending += product.components[name].depends
     return found
 
 
@@ -123,18 +127,18 @@ def names_of(product: Product, parts: Iterable[Key], family: str) -> dict[Key, s
 
 def summary_of(product: Product, part: Part) -> str:
     name, kind = part.key
-    text = _SUMMARIES.get(part.key) or product.components[name].get("summary") or name
+    text = _SUMMARIES.get(part.key) or product.components[name].summary or name
     return (" ".join(text.split()) or name) + _KINDS[kind]
 
 
 def targets_of(product: Product, part: Part) -> list[str]:
-    return list(product.components.get(part.key[0], product.stack)["targets"])
+    return product.components.get(part.key[0], product.stack).targets
 
 
 def licence_of(product: Product, part: Part) -> str:
     """An SPDX expression."""
-    members = product.components.values() if part.key == EVERYTHING else [product.components.get(part.key[0], {})]
-    stated = sorted({" ".join(each["license"].split()) for each in members if each.get("license")})
+    members = (each for name, each in product.components.items() if part.key == EVERYTHING or name == part.key[0])
+    stated = sorted({" ".join(each.license.split()) for each in members if each.license})
     if len(stated) > 1:
         return " AND ".join(f"({each})" if " " in each else each for each in stated)
     return stated[0] if stated else "LicenseRef-See-Licence-Files"
@@ -162,10 +166,8 @@ def stage(product: Product, part: Part, root: Path, extra: dict[str, bytes]) -> 
     if part.files:
         make_folders(part.files, top)
     for path, entry in part.files.items():
-        if entry.kind == "link":
-            os.symlink(entry.content, top / path)
-        elif entry.is_file:
-            copy_file(product.path_of(path), str(top / path), file_mode(entry))
+        if entry != FOLDER:
+            product.copy(path, top / path)
     for path, content in extra.items():
         write_atomically(root / path, content)
         (root / path).chmod(0o755 if content.startswith(b"#!") else 0o644)

@@ -3,12 +3,12 @@
 import os
 import shutil
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError
+from rockbuild.model.events import Notice
 from rockbuild.model.toolchains import read_data
-from rockbuild.package.formats.parts import Part
+from rockbuild.package.parts import Part, licence_files
 from rockbuild.package.product import Product
 from rockbuild.store.run import Run
 
@@ -31,11 +31,11 @@ def run_tool(run: Run, product: Product, command: Sequence[str | Path], folder: 
         raise RockbuildError("package", f"{command[0]} failed", details=result.output.splitlines()[-10:])
 
 
-def for_each(run: Run, parts: Iterable[Part], write: Callable[[Part], Path]) -> list[Path]:
+def for_each(run: Run, product: Product, parts: Iterable[Part], write: Callable[[Part], Path]) -> list[Path]:
+    for name, each in product.components.items():
+        if each.license and not licence_files(product, name):
+            message = f"{name} installs no licence text; its packages only name the licence"
+            run.notify_once(Notice(message, warning=True))
     largest_first = sorted(parts, key=lambda part: -sum(entry.size for entry in part.files.values()))
-    with ThreadPoolExecutor(run.jobs) as pool:
-        try:
-            return sorted(pool.map(write, largest_first))
-        except BaseException:
-            run.supervisor.cancel()
-            raise
+    with run.threads(run.jobs) as pool:
+        return sorted(pool.map(write, largest_first))
