@@ -1,10 +1,13 @@
 """Putting a tree at dist/rocm in one step, reusing the files that are already right."""
 
 import os
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
+
+from pydantic import SkipValidation
 
 from rockbuild.basics.errors import UsageError
 from rockbuild.dist.ownership import is_theirs, tree_written_to
@@ -29,7 +32,8 @@ class TreeRecord:
 
     format: Literal[1] = 1
     inode: int = 0
-    files: dict[str, tuple[Entry, Signature]] = field(default_factory=dict)
+    # Each path's entry and signature. Validating thousands of them would slow every edit under `develop`.
+    files: dict[str, SkipValidation[tuple[Sequence[Any], Signature]]] = field(default_factory=dict)
     components: dict[str, StackComponent] = field(default_factory=dict)
     verified: bool = False
     unfinished: list[str] = field(default_factory=list)  # what --keep-going went on without
@@ -43,7 +47,7 @@ class TreeRecord:
         save_record(record_path(folders), self)
 
     def tree(self) -> Tree:
-        return {path: entry for path, (entry, _) in self.files.items()}
+        return {path: Entry(*entry) for path, (entry, _) in self.files.items()}
 
     def untouched(self, survey: Survey) -> set[str]:
         statuses = survey.statuses
@@ -100,9 +104,9 @@ def assemble(store: Store, shelf: Shelf, folders: Folders, tree: Tree, record: T
     """Returns the paths that were written anew, or None if the tree was already in place and untouched."""
     dist, staging = folders.dist, folders.dist.with_name(_STAGING)
     survey = Survey(dist, unreadable_ok=True)
-    wanted = {path: entry for path, entry in tree.items() if entry != FOLDER}
-    intact = {path for path in record.untouched(survey) if tree.get(path) == record.files[path][0]}
-    if not any(survey.compare(wanted, intact.__contains__)) and _has_just_these_folders(survey, tree):
+    wanted = {path for path, entry in tree.items() if entry != FOLDER}
+    intact = {path for path in record.untouched(survey) if tree.get(path) == tuple(record.files[path][0])}
+    if intact == wanted == survey.statuses.keys() - survey.folders and _has_just_these_folders(survey, tree):
         return None
 
     record.verified = False

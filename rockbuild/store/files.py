@@ -39,8 +39,8 @@ def write_atomically(path: Path, data: bytes) -> None:
         temporary.write_bytes(data)
 
 
-def json_bytes(document: object, *, indent: int | None = None) -> bytes:
-    return json.dumps(document, indent=indent, sort_keys=True).encode() + b"\n"
+def json_bytes(document: object, *, indent: int | None = None, default: Callable[[Any], Any] | None = None) -> bytes:
+    return json.dumps(document, indent=indent, sort_keys=True, default=default).encode() + b"\n"
 
 
 def write_json(path: Path, document: object, *, indent: int | None = None) -> None:

@@ -4,9 +4,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from rockbuild.store.files import read_json, write_json
+from rockbuild.store.files import json_bytes, read_json, write_atomically
 
 R = TypeVar("R")
 
@@ -30,5 +30,9 @@ def load_record(kind: type[R], path: Path) -> R | None:
 
 
 def save_record(path: Path, record: object, *, indent: int | None = None) -> None:
-    fields = _adapter(type(record)).dump_python(record, by_alias=True)  # type: ignore[arg-type]
-    write_json(path, fields, indent=indent)
+    write_atomically(path, json_bytes(record, indent=indent, default=_fields))
+
+
+def _fields(record: object) -> dict[str, Any]:
+    """One level at a time, so that a large plain field is not copied on its way out."""
+    return record.model_dump(by_alias=True) if isinstance(record, BaseModel) else vars(record)

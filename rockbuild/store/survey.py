@@ -39,7 +39,7 @@ class Survey:
     def compare(self, tree: Tree, is_same: Callable[[str], bool | None] = lambda path: None) -> Differences:
         """Only a path for which `is_same` has no answer is read."""
         altered = {}
-        for path in tree.keys() & self.statuses.keys():
+        for path in filter(tree.__contains__, self.statuses):
             same = is_same(path)
             if same is None and (fault := _fault(entry_at(f"{self.folder}/{path}", self.statuses[path]), tree[path])):
                 altered[path] = fault
