@@ -68,5 +68,5 @@ def _folders(settings: Settings, component: Component) -> list[str]:
 def outputs_of(session: Session, results: Iterable[Result]) -> Watched:
     settings = session.settings
     files = [str(session.store.result_path(result.key)) for result in results]
-    files += [str(record_path(settings)), str(config_path(settings)), str(saved_lock_path(settings.folders))]
+    files += [str(record_path(settings.folders)), str(config_path(settings)), str(saved_lock_path(settings.folders))]
     return Watched(files, [], [str(settings.dist)])

@@ -31,7 +31,7 @@ _FULL = "full"
 def plan_for(project: Project, names: Sequence[str], dependents: bool, listener: Listener) -> Plan:
     plan = make_plan(project, names)
     if dependents and plan.named:
-        around = {*profile_members(project), *TreeRecord.load(project.settings).components}
+        around = {*profile_members(project), *TreeRecord.load(project.settings.folders).components}
         above = sorted(
             project.graph.dependents(plan.named) & project.graph.to_run(around & project.release.components.keys())
         )
@@ -84,7 +84,7 @@ def _build(settings: Settings, names: Sequence[str], dependents: bool, listener:
     started_ns = time.time_ns()
     project = load_project(settings)
     planned = plan_for(project, names, dependents, listener)
-    check_ownership(settings)
+    check_ownership(settings.folders)
     with opened(project, listener, holding=True) as session:
         # Before any key is made, since the host's tools enter it.
         if settings.install_tools and not settings.offline:
@@ -125,7 +125,7 @@ def _produce(
     with contextlib.closing(Pusher(session)) as pusher:
         tally = execute(session, agenda, wanted=plan.members, pusher=pusher)
         components = {name: tally.outcomes[name] for name in plan.steps} | _skipped(plan)
-        outcome, record = Outcome(session.folders.dist, components, tally.errors), TreeRecord.load(session.settings)
+        outcome, record = Outcome(session.folders.dist, components, tally.errors), TreeRecord.load(session.folders)
         if outcome.ok or session.settings.keep_going:
             try:
                 update_tree(session, plan, tally, borrowed, record, outcome)
@@ -134,7 +134,7 @@ def _produce(
             except (RockbuildError, OSError) as error:
                 outcome.errors.append(from_os_error(error) if isinstance(error, OSError) else error)
         # Smoke programs run in the tree, so those of what is only built with never do.
-        keys = {each["key"] for each in record.components.values() if record.verified}
+        keys = {each.key for each in record.components.values() if record.verified}
         passed = [name for name, result in tally.results.items() if result.key in keys]
         outcome.errors += pusher.finish({*passed, *(plan.steps.keys() - plan.members)})
     for failure in outcome.errors:

@@ -18,10 +18,11 @@ from rockbuild.cli.options import (
     subcommand,
 )
 from rockbuild.model.settings import FOLDERS, NETWORK, SETTINGS, VARIANT
+from rockbuild.package.formats import FORMATS
 
 
 @subcommand("package", "build_dir", "prefix")
-@click.option("--format", "formats", type=click.Choice(["tar", "deb", "rpm", "wheel"], case_sensitive=False),
+@click.option("--format", "formats", type=click.Choice(list(FORMATS), case_sensitive=False),
               multiple=True, default=["tar"], help="What to make; tar by default. May be repeated.")  # fmt: skip
 @click.option("--output", "-o", metavar="DIR", type=UserPath(file_okay=False),
               help="Where to put it; packages/ in the build folder by default.")  # fmt: skip
