@@ -29,9 +29,9 @@ def plan(
     settings: Settings, components: Sequence[str] = (), *, dependents: bool = False, listener: Listener = ignore
 ) -> Outcome:
     """What `build` would do and why. Fetches and builds nothing."""
-    from rockbuild.operations import build as building
+    from rockbuild.operations import build as operation
 
-    return building.plan(settings, _names(components), dependents, listener)
+    return operation.plan(settings, _names(components), dependents, listener)
 
 
 def build(
@@ -45,9 +45,9 @@ def build(
 
     if outcome := recall_outcome(settings, _names(components), dependents, listener):
         return outcome
-    from rockbuild.operations import build as building
+    from rockbuild.operations import build as operation
 
-    return building.build(settings, _names(components), dependents, listener)
+    return operation.build(settings, _names(components), dependents, listener)
 
 
 def _names(components: Sequence[str]) -> list[str]:

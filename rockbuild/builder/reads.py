@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from rockbuild.basics.digests import digest_file
 from rockbuild.basics.errors import RockbuildError
-from rockbuild.builder.isolation.host_system import include_folders
+from rockbuild.builder.host_system import include_folders
 from rockbuild.builder.isolation.room import Room
 from rockbuild.model.data import TOOLCHAIN
 from rockbuild.store.host_files import LISTED, LOOKED_FOR

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from rockbuild.basics.digests import digest_file, is_digest
+from rockbuild.basics.digests import is_digest
 from rockbuild.builder.reads import ALWAYS_REDONE, Use, host_subjects, uses_in
 from rockbuild.store import folders
 from rockbuild.store.files import read_json, remove_tree, walk, write_atomically, write_json
@@ -16,7 +16,8 @@ from rockbuild.store.host_files import UNKNOWN
 from rockbuild.store.records import load_record, save_record
 from rockbuild.store.shelf import Shelf
 from rockbuild.store.store import Store
-from rockbuild.store.tree import Entry, Tree, decode, encode
+from rockbuild.store.survey import entry_at
+from rockbuild.store.tree import FOLDER, Tree, decode, encode
 
 _STATE, _LISTING, _CONFIGURED = "state.json", "source.json", "configured.json"
 _MADE_BY_TOOLS = re.compile(r"CMakeFiles/|\.ninja_|\.bash_history")
@@ -186,7 +187,11 @@ class Workspace:
             for path, status in _files(self.source)
             if path not in listing or status.st_ctime_ns >= self.state.created_ns
         )
-        return [f"source/{path}" for path in suspects if not _holds(self.source / path, listing.get(path))]
+        return [
+            f"source/{path}"
+            for path in suspects
+            if entry_at(self.source / path).content != listing.get(path, FOLDER).content
+        ]
 
     def _clear(self) -> None:
         """Whatever else someone has put beside our folders stays where it is."""
@@ -214,9 +219,3 @@ def _changed_since(folder: Path, time_ns: int) -> bool:
     return folder.is_dir() and any(
         status.st_ctime_ns >= time_ns for _, status in [("", folder.stat()), *walk(str(folder))]
     )
-
-
-def _holds(path: Path, entry: Entry | None) -> bool:
-    if entry is None or path.is_symlink():
-        return entry is not None and entry == Entry("link", os.readlink(path))
-    return path.is_file() and digest_file(path) == entry.content

@@ -1,4 +1,4 @@
-"""A run's dealings with the remote cache, beyond looking results up: device code before a build, pushing after."""
+"""A run's dealings with the remote cache, beyond looking results up: pulling before a build, pushing after."""
 
 import contextlib
 from collections.abc import Collection, Mapping
@@ -31,6 +31,15 @@ def _pieces_subject(session: Session, step: Step, document: Mapping[str, Any], p
     compiler = [session.builder.isolation.system_digest(()), document["dependencies"].get(step.toolchain.needs[0])]
     flags = document["build"] | {"hidden-packages": None}
     return digest_json([document["format"], step.name, piece, compiler, step.build.type, flags, step.epoch])
+
+
+def pull_result(session: Session, step: Step, result: Result) -> bool:
+    """Whether its files arrived."""
+    session.listener(Phase(step.name, "download"))
+    if arrived := bool(session.remote and session.remote.get_tree(result.tree, step.name)):
+        session.store.record(result)
+        session.fetcher.note_digest(step, result.document["source"])
+    return arrived
 
 
 def pull_pieces(session: Session, step: Step, document: Document) -> None:

@@ -46,13 +46,13 @@ class RunRecord:
     format: Literal[1] = 1
 
 
-def save_run(session: Session, plan: Plan, progress: Tally, outcome: Outcome, started: float) -> None:
+def save_run(session: Session, plan: Plan, tally: Tally, outcome: Outcome, started: float) -> None:
     components = [
         ComponentRun(
             **vars(each),
             name=name,
             needs=tuple(plan.steps[name].needs) if name in plan.steps else (),
-            usage=usage if (usage := progress.usages.get(name)) and usage.started else None,
+            usage=usage if (usage := tally.usages.get(name)) and usage.started else None,
         )
         for name, each in outcome.components.items()
     ]

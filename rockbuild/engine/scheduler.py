@@ -1,6 +1,5 @@
 """Running the pending steps: sources are fetched ahead, and each step starts when its dependencies are done."""
 
-import contextlib
 import queue
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -19,6 +18,7 @@ from rockbuild.engine.forecast import (
     remaining_seconds,
 )
 from rockbuild.engine.inputs import FETCHERS, combined, patched_source
+from rockbuild.engine.remote_sync import pull_result
 from rockbuild.engine.session import Session
 from rockbuild.model.events import Finished, Phase, Status
 from rockbuild.model.outcome import ComponentOutcome
@@ -27,10 +27,7 @@ from rockbuild.store.store import DamagedCache, Result
 from rockbuild.store.tree import Tree
 
 _LEAVING_SECONDS = 1.0
-
-
-class _DidNotArrive(Exception):
-    """The remote cache has a result's record, but its files could not be had."""
+_DOWNLOADED = "from the remote cache"
 
 
 @dataclass
@@ -48,52 +45,25 @@ class Scheduler:
         self,
         session: Session,
         agenda: Agenda,
-        *,
-        wanted: Collection[str],
         run: Callable[[Inputs, Usage, float], Result],
         on_result: Callable[[Step, Result], None],
     ) -> None:
-        """Of the results in the remote cache, only those that are `wanted` or built on are downloaded."""
         self._run_step, self._on_result = run, on_result
         self._session, self._steps, self._forecasts = session, agenda.steps, agenda.forecasts
         self._outputs, self._pending = dict(agenda.known), agenda.pending
-        self._wanted = {*wanted, *(name for step in self._pending.values() for name in step.mounts)}
         self._priority = remaining_seconds(session, self._pending)
         self._sources: dict[str, Future[tuple[str, Tree]]] = {}
         self._done: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()  # run by the main thread
         self._running: dict[str, Future[tuple[Result, Status, str]]] = {}
         self.tally = Tally()
-        self.misled = False  # whether a result that the remote cache promised did not arrive
 
-    def _take_finished(self, after: Tally) -> dict[str, Result]:
-        """Returns the results that are still to be downloaded."""
-        self.tally.usages, self.tally.errors = after.usages, after.errors
-        downloads = {}
+    def run(self, downloaded: Collection[str]) -> Tally:
         for name, expected in self._forecasts.items():
-            if name in after.results and expected.result == after.results[name]:
-                self._outputs[name], self.tally.results[name] = after.results[name].tree, after.results[name]
-                self.tally.outcomes[name] = after.outcomes[name]
-            elif name in after.outcomes and after.outcomes[name].status == "failed":
-                self._pending.pop(name, None)
-                self.tally.outcomes[name] = after.outcomes[name]
-            elif expected.result:
-                self._succeed(name, expected.result, "cached", "up to date")
-            elif expected.shared and name in self._wanted:
-                downloads[name] = expected.shared
-            elif expected.shared:
-                self._succeed(name, expected.shared, "cached", "in the remote cache, and not needed here")
-        return downloads
-
-    def run(self, after: Tally) -> Tally:
-        """`after` is what an earlier round of the same run came to."""
-        downloads = self._take_finished(after)
-        if not self._pending and not downloads:
-            self._skip_the_rest()
-            return self.tally
-        fetchers, builders = ThreadPoolExecutor(FETCHERS), ThreadPoolExecutor(len(self._pending) + len(downloads))
+            if result := expected.result or expected.shared:
+                elsewhere = "in the remote cache, and not needed here" if expected.shared else "up to date"
+                self._succeed(name, result, "cached", _DOWNLOADED if name in downloaded else elsewhere)
+        fetchers, builders = ThreadPoolExecutor(FETCHERS), ThreadPoolExecutor(len(self._steps) + 1)
         try:
-            for name, shared in downloads.items():
-                self._start(builders, name, partial(self._download, self._steps[name], shared))
             self._fetch_ahead(fetchers)
             self._start_ready(builders)
             while self._running:
@@ -106,9 +76,7 @@ class Scheduler:
         finally:
             for pool in (fetchers, builders):
                 pool.shutdown(wait=False, cancel_futures=True)
-        self.misled &= not self._session.run.supervisor.cancelled.is_set()
-        if not self.misled:
-            self._skip_the_rest()
+        self._skip_the_rest()
         return self.tally
 
     def _by_priority(self) -> list[Step]:
@@ -124,9 +92,8 @@ class Scheduler:
                 self._sources[step.name] = future = fetchers.submit(self._fetch, step)
                 future.add_done_callback(partial(self._report_failed_fetch, step.name))
             if step.compiles and (source is None or not expected.awaited):
-                fetchers.submit(
-                    session.builder.isolation.prepare, step.system_packages
-                )  # the step meets any error again
+                # The step meets any error again.
+                fetchers.submit(session.builder.isolation.prepare, step.system_packages)
 
     def _fetch(self, step: Step) -> tuple[str, Tree]:
         try:
@@ -145,20 +112,8 @@ class Scheduler:
         for step in self._by_priority() if not self._session.run.supervisor.cancelled.is_set() else ():
             if all(needed in self._outputs for needed in step.mounts):
                 del self._pending[step.name]
-                self._start(builders, step.name, partial(self._produce, step, dict(self._outputs)))
-
-    def _start(self, builders: ThreadPoolExecutor, name: str, task: Callable[[], tuple[Result, Status, str]]) -> None:
-        self._running[name] = builders.submit(task)
-        self._running[name].add_done_callback(partial(self._hand_over, name))
-
-    def _download(self, step: Step, result: Result) -> tuple[Result, Status, str]:
-        session = self._session
-        session.listener(Phase(step.name, "download"))
-        if not (session.remote and session.remote.get_tree(result.tree, step.name)):
-            raise _DidNotArrive
-        session.store.record(result)
-        session.fetcher.note_digest(step, result.document["source"])
-        return result, "cached", "from the remote cache"
+                self._running[step.name] = builders.submit(self._produce, step, dict(self._outputs))
+                self._running[step.name].add_done_callback(partial(self._hand_over, step.name))
 
     def _hand_over(self, name: str, future: Future[tuple[Result, Status, str]]) -> None:
         def conclude() -> None:
@@ -176,9 +131,8 @@ class Scheduler:
         key = digest_json(document_for(session, step, source, outputs))
         if source and (result := session.store.result(key)):
             return result, "cached", "its dependencies came out the same"
-        if source and session.remote and (result := session.remote.result(key)):
-            with contextlib.suppress(_DidNotArrive):
-                return self._download(step, result)
+        if source and session.remote and (result := session.remote.result(key)) and pull_result(session, step, result):
+            return result, "cached", _DOWNLOADED
 
         session.listener(Phase(step.name, "fetch"))
         source, tree = self._sources.pop(step.name).result() if step.name in self._sources else self._fetch(step)
@@ -204,8 +158,7 @@ class Scheduler:
         self._on_result(self._steps[name], result)
 
     def _fail(self, name: str, error: BaseException) -> None:
-        self.misled |= isinstance(error, _DidNotArrive)
-        if isinstance(error, Cancelled | _DidNotArrive) or name in self.tally.outcomes:
+        if isinstance(error, Cancelled) or name in self.tally.outcomes:
             return
         if isinstance(error, OSError):
             error = from_os_error(error).about(name)

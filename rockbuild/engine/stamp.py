@@ -74,7 +74,7 @@ def _status(path: str) -> os.stat_result | None:
 def _host(settings: Settings) -> str | None:
     if not settings.host:
         return None
-    from rockbuild.builder.isolation.host_system import fingerprint
+    from rockbuild.builder.host_system import fingerprint
 
     return fingerprint(settings)
 

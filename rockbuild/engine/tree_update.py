@@ -17,10 +17,10 @@ from rockbuild.store.store import Store
 
 
 def update_tree(
-    session: Session, plan: Plan, progress: Tally, borrowed: Borrowed | None, record: TreeRecord, outcome: Outcome
+    session: Session, plan: Plan, tally: Tally, borrowed: Borrowed | None, record: TreeRecord, outcome: Outcome
 ) -> None:
     settings, folders = session.settings, session.folders
-    components = choose_components(session, plan, progress.results, record.components)
+    components = choose_components(session, plan, tally.results, record.components)
     if not outcome.ok and (not components or record.components.keys() - components.keys()):
         return  # a failed build never takes a component out of a working tree
 
@@ -37,7 +37,7 @@ def update_tree(
             changed = _changed_since_verified(before, record)
             verdict = _verify(session, plan, record, changed, written)
             record.verified = not verdict.problems
-            _note_verdict(session.store, verdict, progress, changed, outcome)
+            _note_verdict(session.store, verdict, tally, changed, outcome)
     finally:
         if written is not None or record != before:
             record.save(folders)
@@ -63,11 +63,11 @@ def _verify(
     return verify_tree(builder, settings.dist, only=ours, unproven=None if changed is None else written)
 
 
-def _note_verdict(store: Store, verdict: Verdict, progress: Tally, changed: set[str] | None, outcome: Outcome) -> None:
+def _note_verdict(store: Store, verdict: Verdict, tally: Tally, changed: set[str] | None, outcome: Outcome) -> None:
     outcome.verified = None if verdict.problems else verdict.summary()
     outcome.errors += verdict.errors()
     for problem in reversed(verdict.problems):
         if (name := problem.component) in outcome.components:
-            if name in progress.results and (changed is None or name in changed):
-                store.withdraw(progress.results[name].key)  # it is no result until it has passed once
+            if name in tally.results and (changed is None or name in changed):
+                store.withdraw(tally.results[name].key)  # it is no result until it has passed once
             outcome.components[name] = replace(outcome.components[name], status="failed", reason=problem.message)

@@ -13,7 +13,7 @@ from rockbuild.engine.session import Session, opened
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.release import load_release
 from rockbuild.model.settings import Settings
-from rockbuild.operations import build as building
+from rockbuild.operations.build import build
 from rockbuild.planner.graph import Graph
 from rockbuild.planner.plan import load_project
 from rockbuild.sources.repositories import Remote
@@ -54,7 +54,7 @@ class _Trials:
     def _try(self, state: State) -> tuple[bool | None, str]:
         settings = settings_for_lock(self.session.settings, state.document, self.session.settings.build_dir / "bisect")
         try:
-            outcome = building.build(settings, [], False, self.session.listener)
+            outcome = build(settings, [], False, self.session.listener)
         except UsageError as error:  # half of one lock and half of the other need not make a release
             return None, error.message
         for fault in outcome.errors:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError, UsageError
 from rockbuild.builder.workspace import Workspace
-from rockbuild.config import resolve as config
+from rockbuild.config.resolve import config_path
 from rockbuild.dist.assemble import TreeRecord, check_ownership, users_files
-from rockbuild.engine import stamp as unchanged
+from rockbuild.engine import stamp
 from rockbuild.engine.forecast import last_results
 from rockbuild.engine.session import holding_build_folder
 from rockbuild.model.events import Listener, Notice
@@ -23,23 +23,22 @@ from rockbuild.store.store import Store
 
 def clean_folder(settings: Settings, listener: Listener, *, forget: bool) -> list[Path]:
     """The tree, work folders and logs. With `forget`, also the settings that the folder remembers."""
-    if not is_ours(settings.folders.state):
+    folders = settings.folders
+    if not is_ours(folders.state):
         return []
-    check_ownership(settings.folders)
+    check_ownership(folders)
     with holding_build_folder(settings, listener):
-        unchanged.forget(settings)
-        forgotten = [config.config_path(settings)] if forget else []
-        removed = [
-            path for path in (settings.dist, settings.folders.work, settings.folders.logs, *forgotten) if path.exists()
-        ]
-        theirs = users_files(settings.dist, TreeRecord.load(settings.folders))
+        stamp.forget(settings)
+        forgotten = [config_path(settings)] if forget else []
+        removed = [path for path in (settings.dist, folders.work, folders.logs, *forgotten) if path.exists()]
+        theirs = users_files(settings.dist, TreeRecord.load(folders))
         Shelf(settings.build_dir, listener).clear(settings.dist, theirs)
         logs = _our_logs(settings)
-        _remove_work(settings, list(settings.folders.work.iterdir()), listener)
+        _remove_work(settings, list(folders.work.iterdir()), listener)
         for path in [*logs, *forgotten]:
             path.unlink(missing_ok=True)
-        (settings.folders.work / OWNER_MARK).touch()  # which ends the results that `develop` made in it
-        for folder in (settings.folders.work, settings.folders.logs):
+        (folders.work / OWNER_MARK).touch()  # which ends the results that `develop` made in it
+        for folder in (folders.work, folders.logs):
             if others := sorted(path.name for path in folder.iterdir() if path.name != OWNER_MARK):
                 listener(Notice(f"{folder} keeps what rockbuild did not write: {', '.join(others)}"))
             elif not folder.is_symlink():
@@ -53,32 +52,30 @@ def clean_components(settings: Settings, names: Sequence[str], listener: Listene
     """Their work folders and current results, so that the next build compiles them again."""
     release, store = load_release(settings.manifest), Store(settings.cache_dir)
     names = [release.component(name).name for name in names]
-    if not is_ours(settings.folders.state):
+    folders = settings.folders
+    if not is_ours(folders.state):
         return []
-    built_here = TreeRecord.load(settings.folders).components
+    built_here = TreeRecord.load(folders).components
     if settings.against and built_here and (borrowed := [name for name in names if name not in built_here]):
         message = f"{borrowed[0]} is not built here, but taken from --against {settings.against}"
         raise UsageError("usage", message, hint=f"`rockbuild build {borrowed[0]}` builds it; --no-against ends that")
     with holding_build_folder(settings, listener):
-        unchanged.forget(settings)
-        results = [
-            store.result_path(latest.key) for name in names if (latest := last_results(settings.folders, name)[0])
-        ]
-        folders = [folder for name in names for folder in settings.folders.work_of(name)]
-        removed = [path for path in (*folders, *results) if path.exists()]
-        _remove_work(settings, folders, listener)
+        stamp.forget(settings)
+        results = [store.result_path(latest.key) for name in names if (latest := last_results(folders, name)[0])]
+        work = [folder for name in names for folder in folders.work_of(name)]
+        removed = [path for path in (*work, *results) if path.exists()]
+        _remove_work(settings, work, listener)
         for path in results:
             path.unlink(missing_ok=True)
     return removed
 
 
 def _our_logs(settings: Settings) -> list[Path]:
-    names = {path.stem for path in settings.folders.state.glob("components/*.json")} | set(
-        os.listdir(settings.folders.work)
-    )
+    folders = settings.folders
+    names = {path.stem for path in folders.state.glob("components/*.json")} | set(os.listdir(folders.work))
     with contextlib.suppress(UsageError):  # a broken manifest stops no cleaning
         names |= load_release(settings.manifest).components.keys()
-    logs = settings.folders.logs.glob("*.log")
+    logs = folders.logs.glob("*.log")
     return [log for log in logs if re.sub(r"\.(shell|test)$", "", log.stem) in names or log.stem.startswith("smoke-")]
 
 

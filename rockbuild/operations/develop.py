@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError, UsageError
-from rockbuild.config import resolve as config
+from rockbuild.builder.systems import SYSTEMS
+from rockbuild.config.resolve import remember
 from rockbuild.engine.session import Session, holding_build_folder, opened
 from rockbuild.model.events import Listener, Notice
 from rockbuild.model.settings import Settings
@@ -38,7 +39,7 @@ def start(
             folder = _project_folder(step, folder)
             if step.patches:
                 listener(Notice(f"{folder} is built as it is; the release's patches are not applied to it"))
-        config.remember(replace(project.chosen, develop={**settings.develop, step.name: str(folder)}))
+        remember(replace(project.chosen, develop={**settings.develop, step.name: str(folder)}))
     return step.name, folder
 
 
@@ -48,7 +49,7 @@ def stop(settings: Settings, spelling: str, listener: Listener) -> tuple[str, Pa
         hint = f"these are: {', '.join(settings.develop)}" if settings.develop else "check --build-dir"
         raise UsageError("not-developed", f"{name} is not being developed in {settings.build_dir}", hint=hint)
     with holding_build_folder(settings, listener):
-        config.remember(replace(settings, develop={key: at for key, at in settings.develop.items() if key != name}))
+        remember(replace(settings, develop={key: at for key, at in settings.develop.items() if key != name}))
     return name, Path(settings.develop[name])
 
 
@@ -72,10 +73,11 @@ def _project_folder(step: Step, folder: Path) -> Path:
     if not folder.is_dir():
         hint = "check the path; to have a checkout made there, give it as --checkout"
         raise UsageError("missing-file", f"{folder} is not a folder", hint=hint)
-    if step.build.system != "cmake":
+    if step.build.system not in SYSTEMS:
         return folder
+    mark = SYSTEMS[step.build.system].PROJECT_FILE
     for candidate in (folder / step.sources[0].subdir, folder):
-        if (candidate / step.build.project_dir / "CMakeLists.txt").exists():
+        if (candidate / step.build.project_dir / mark).exists():
             return candidate
-    message = f"{folder / step.build.project_dir} has no CMakeLists.txt"
+    message = f"{folder / step.build.project_dir} has no {mark}"
     raise UsageError("bad-source", message, hint=f"give the top folder of the source of {step.name}")

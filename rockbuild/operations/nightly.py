@@ -17,7 +17,7 @@ from rockbuild.model.events import Listener, Notice
 from rockbuild.model.outcome import Outcome
 from rockbuild.model.schema import Source
 from rockbuild.model.settings import Settings
-from rockbuild.operations import build as building
+from rockbuild.operations.build import build
 from rockbuild.operations.package import package, update_checksums
 from rockbuild.package.junit import junit_report
 from rockbuild.package.nights import Night, Nights
@@ -65,7 +65,7 @@ def run_night(
         shape = digest_json([base, project.targets, document.profiles, vars(choices)])
         if _request_decides(plan, listener) and previous and previous.request == request:
             return Report(Outcome(inner.dist), previous=previous)
-        outcome = building.build(inner, [], False, listener)
+        outcome = build(inner, [], False, listener)
         keys = {name: each.key for name, each in outcome.components.items()}
         if previous and previous.shape == shape and _repeats(outcome, keys, previous, settings.host):
             return Report(outcome, previous=previous)

@@ -76,7 +76,6 @@ def shippable(session: Session, choices: Choices, formats: Iterable[Format] = ()
         message = f"the tree lacks {', '.join(record.unfinished)}, which failed or could not start"
         raise RockbuildError("stale-tree", message, hint="build again until it succeeds, or choose another --profile")
 
-    session.store.open_for_writing()
     session.listener(Phase(TREE, "verify"))
     tree = read_tree(settings.dist, tree_written_to(settings.dist) | record.tree())
     epoch = stack.epoch if settings.epoch is None else settings.epoch

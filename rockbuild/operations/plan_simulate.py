@@ -35,9 +35,9 @@ def _tasks(session: Session, steps: Sequence[Step], machines: int) -> dict[str, 
     """In build order."""
     tasks: dict[str, _Task] = {}
     for step in steps:
-        whole = session.builder.history.seconds(step, session.run.jobs) or 0.0
+        whole = session.builder.history.seconds(step) or 0.0
         if step.is_spread_over(machines) and session.builder.shares_device_code:
-            alone = session.builder.history.seconds(replace(step, targets=step.targets[:1]), session.run.jobs) or 0.0
+            alone = session.builder.history.seconds(replace(step, targets=step.targets[:1])) or 0.0
             parts = {f"{step.name}:{target}": _Task(alone, step.mounts) for target in step.targets}
             # The last step compiles nothing, which leaves what cannot run in parallel.
             tasks |= parts | {step.name: _Task(session.builder.history.seconds(step, 1 << 30) or 0.0, tuple(parts))}

@@ -91,20 +91,11 @@ def _read_blob(store: Store, stream: IO[bytes], mode: bytes) -> Entry:
     header = stream.readline().split()
     if len(header) != 3:
         raise GitFailed("the repository lacks a file of this commit")
-    remaining = int(header[2])
-
-    def read(limit: int) -> bytes:
-        nonlocal remaining
-        wanted = min(limit, remaining)
-        chunk = stream.read(wanted)
-        if len(chunk) < wanted:
-            raise GitFailed("git stopped in the middle of a file")
-        remaining -= wanted
-        return chunk
-
+    size = int(header[2])
     if mode == b"120000":
-        entry = Entry("link", os.fsdecode(read(remaining)))
+        entry = Entry("link", os.fsdecode(stream.read(size)))
     else:
-        entry = store.add_stream(read, executable=mode == b"100755")
-    stream.read(1)
+        entry = store.add_stream(stream.read, executable=mode == b"100755", size=size)
+    if not stream.read(1):  # a line end follows each
+        raise GitFailed("git stopped in the middle of a file")
     return entry

@@ -1,8 +1,9 @@
 """What every kind of source draws on: trees that are each made once, and archives as trees."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from rockbuild.basics.errors import RockbuildError
@@ -25,8 +26,7 @@ class Supply:
         self.downloader = Downloader(run, access, shared)
         self._unpackers = min(run.jobs, 8)
         self._unpacking = threading.Semaphore(self._unpackers)
-        self._claims: dict[tuple[str, str], Future[str]] = {}
-        self._claims_lock = threading.Lock()
+        self._making: dict[tuple[str, str], threading.Lock] = {}
 
     def recalled(self, topic: str, subject: object) -> str | None:
         """Only a whole source can have come from a remote cache, and one that does not say may have."""
@@ -45,26 +45,14 @@ class Supply:
     def once(
         self, topic: str, subjects: Sequence[Subject], make: Callable[[list[Subject]], Iterable[str]]
     ) -> list[str]:
-        """The digest of each subject's tree. `make` must `keep` those that neither the store nor another thread has."""
-        claims: list[Future[str]] = []
-        ours = {}
-        with self._claims_lock:
-            for subject in subjects:
-                claims.append(self._claims.setdefault((topic, repr(subject)), offer := Future[str]()))
-                if claims[-1] is offer:
-                    ours[offer] = subject
-        try:
-            for claim, subject in list(ours.items()):
-                if digest := self.stored(topic, subject):
-                    claim.set_result(digest)
-                    del ours[claim]
-            for claim, digest in zip(ours, make(list(ours.values())) if ours else (), strict=True):
-                claim.set_result(digest)
-        except BaseException as error:
-            for claim in ours:
-                if not claim.done():
-                    claim.set_exception(error)
-        return [claim.result() for claim in claims]
+        """The digest of each subject's tree. `make` must `keep` those that the store lacks."""
+        with contextlib.ExitStack() as held:
+            for name in sorted(set(map(repr, subjects))):  # in one order, or two threads could wait for each other
+                held.enter_context(self._making.setdefault((topic, name), threading.Lock()))
+            found = [self.stored(topic, subject) for subject in subjects]
+            absent = [subject for subject, digest in zip(subjects, found, strict=True) if not digest]
+            made = iter(list(make(absent)) if absent else ())
+            return [digest or next(made) for digest in found]
 
     def unpacked(self, files: Sequence[RemoteFile]) -> list[Tree]:
         """They are downloaded together, since apt is much quicker with one call."""

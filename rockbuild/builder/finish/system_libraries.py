@@ -18,7 +18,7 @@ from rockbuild.builder.finish.elf import (
     newest,
     read_elf,
 )
-from rockbuild.builder.isolation.host_system import unusual_folders_with
+from rockbuild.builder.host_system import unusual_folders_with
 from rockbuild.model.toolchains import build_root_spec
 from rockbuild.planner.steps import PREFIX, Step
 from rockbuild.store.tree import Entry, Tree

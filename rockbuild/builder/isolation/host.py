@@ -10,8 +10,8 @@ from pathlib import Path
 
 from rockbuild.basics.errors import UsageError
 from rockbuild.builder.finish.elf import is_host_elf
+from rockbuild.builder.host_system import fingerprint, include_folders, library_folders
 from rockbuild.builder.isolation.buildroot import BuildRoots, Library
-from rockbuild.builder.isolation.host_system import fingerprint, include_folders, library_folders
 from rockbuild.builder.isolation.room import Room, scratch_folders
 from rockbuild.builder.tools import BuildTools, host_tools, pinned_tools
 from rockbuild.model.settings import Settings

@@ -35,9 +35,9 @@ def plan_command(invocation: Invocation, components: tuple[str, ...], dependents
     outcome = api.plan(invocation.settings, components, dependents=dependents, listener=invocation.listener)
     document, lines = outcome.as_json(), plan_table(outcome)
     if simulate:
-        from rockbuild.operations import plan_simulate as simulating
+        from rockbuild.operations import plan_simulate
 
-        document["simulation"] = simulating.simulate(invocation.settings, components, simulate, ignore)
+        document["simulation"] = plan_simulate.simulate(invocation.settings, components, simulate, ignore)
         lines += simulation_table(document["simulation"])
     invocation.answer(document, lines)
 
@@ -89,16 +89,16 @@ def verify_command(invocation: Invocation, components: tuple[str, ...], tree: Pa
 @click.option("--cache", is_flag=True, help="Also empty the cache: downloads, results and compiler caches.")
 def clean_command(invocation: Invocation, components: tuple[str, ...], forget: bool, cache: bool) -> None:
     """Remove the tree, work folders and logs; or have the named components compiled again."""
-    from rockbuild.operations import clean as cleaning
+    from rockbuild.operations import clean
 
     settings = invocation.settings
     if components and (forget or cache):
         raise UsageError("usage", "--forget and --cache concern the whole folder", hint="name no component")
     if components:
-        removed = cleaning.clean_components(settings, components, invocation.listener)
+        removed = clean.clean_components(settings, components, invocation.listener)
     else:
-        removed = cleaning.clean_folder(settings, invocation.listener, forget=forget)
-        removed += cleaning.clean_cache(settings) if cache else []
+        removed = clean.clean_folder(settings, invocation.listener, forget=forget)
+        removed += clean.clean_cache(settings) if cache else []
     invocation.answer({"removed": removed}, [f"removed {path}" for path in removed] or ["nothing to remove"])
 
 

@@ -64,17 +64,17 @@ def develop_command(
     invocation: Invocation, component: str, source: Path | None, checkout: Path | None, stop: bool
 ) -> None:
     """Build a component from a checkout, incrementally, from now on."""
-    from rockbuild.operations import develop as developing
+    from rockbuild.operations import develop
 
     if bool(source) + bool(checkout) + stop > 1:
         raise UsageError("usage", "--source, --checkout and --stop exclude each other", hint="keep one")
     settings = invocation.settings
     with invocation.watching() as listener:
         if stop:
-            name, folder = developing.stop(settings, component, listener)
+            name, folder = develop.stop(settings, component, listener)
             lines = [f"{name} is built from its pin again; {folder} is left as it is"]
         else:
-            name, folder = developing.start(settings, component, source, checkout, listener)
+            name, folder = develop.start(settings, component, source, checkout, listener)
             lines = [
                 f"{name} is now built from {folder}",
                 invocation.pasteable(f"edit there, then run: rockbuild build {name}"),

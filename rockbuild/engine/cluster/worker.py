@@ -144,8 +144,7 @@ def perform(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _build(settings: Settings, order: Order, worker: Any, news: _News) -> dict[str, Any]:
     name, dependencies = order.document["component"], order.document["dependencies"]
-    with opened(load_project(settings), news) as session, _reporting(session, order, worker, news):
-        session.store.open_for_writing()
+    with opened(load_project(settings), news, writing=True) as session, _reporting(session, order, worker, news):
         _require_same_key(session, order)
         step = step_for(session.project, name, tuple(order.targets))
         preflight(session.builder, [step])

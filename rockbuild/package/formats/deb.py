@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rockbuild.basics.digests import digest_file
 from rockbuild.builder.finish.elf import version_key
-from rockbuild.builder.isolation import host_system as host
+from rockbuild.builder.host_system import library_folders
 from rockbuild.model.events import Notice
 from rockbuild.model.toolchains import read_data
 from rockbuild.package import native, parts
@@ -81,7 +81,7 @@ def _host_needs(run: Run, part: Part) -> Iterator[str]:
 def _owner_on_host(run: Run, library: str) -> str | None:
     listing = run.supervisor.run(["dpkg-query", "--search", "--", f"*/{library}"], env=os.environ | {"LC_ALL": "C"})
     # Other packages may have a 32-bit or private library of that name.
-    usual = {os.path.realpath(f"{folder}/{library}") for folder in host.library_folders()}
+    usual = {os.path.realpath(f"{folder}/{library}") for folder in library_folders()}
     for owner, _, path in (line.partition(": ") for line in listing.output.splitlines()):
         if os.path.realpath(path) in usual and " " not in owner:
             return owner.partition(":")[0]
