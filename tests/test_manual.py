@@ -1,8 +1,9 @@
-"""Every name in the user docs works: commands, options, TOML examples and the Python API."""
+"""Every name in the user docs works: commands, options, examples, modules and the Python API."""
 
 import importlib
 import inspect
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -12,12 +13,12 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from support.stack import write
+from support.stack import script, sha256, tarball, write
 
 import rockbuild
 
 CHECKOUT = Path(__file__).parents[1]
-PAGES = {path.name: path.read_text() for path in [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]}
+PAGES = {path.name: path.read_text() for path in sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")])}
 FENCED = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```$")
 GROUPS = ("cache", "patch")
 # Options whose keyword is not their name, and those that only the command line has.
@@ -41,6 +42,11 @@ def command_lines():
             words = shlex.split(re.sub(r"[][]|\b(ARGS|OPTIONS)\b", "", rest))
             found.add(tuple(words[: words.index("--")] if "--" in words else words))
     return sorted(found)
+
+
+def example(page, language, holding=""):
+    (text,) = (text for name, text in blocks(language) if name == page and holding in text)
+    return text
 
 
 def table_row(name):
@@ -125,9 +131,74 @@ def test_the_python_example_runs(stack):
     stack.document["profiles"] = {"core": ["hip"]}
     stack.save()
     toy = {"manifest": str(stack.manifest), "cache_dir": str(stack.cache), "host": True, "offline": True}
-    (example,) = (text for name, text in blocks("python") if name == "python-api.md")
-    assert example.count("Settings(") == 1
-    command = [sys.executable, "-c", example.replace("Settings(", f"Settings(**{toy}, ")]
+    text = example("python-api.md", "python")
+    assert text.count("Settings(") == 1
+    command = [sys.executable, "-c", text.replace("Settings(", f"Settings(**{toy}, ")]
     printed = subprocess.check_output(command, cwd=stack.root, env=stack.environment, text=True).splitlines()
     assert printed[0].startswith("hip pending") and printed[-1] == str(stack.dist)
     assert (stack.dist / "data.txt").read_text() == "hip\n"
+
+
+def test_the_example_of_a_test_passes(stack):
+    names = {}
+    exec(example("CONTRIBUTING.md", "python"), names)
+    names["test_an_edit_rebuilds_its_component"](stack)
+
+
+def test_the_json_example_has_the_keys_of_a_build(stack):
+    stack.add("rocfft", build={"system": "copy"})
+    shown, real = json.loads(example("commands.md", "json")), stack.build().json
+    assert shown.keys() <= real.keys()
+    assert shown["components"]["rocfft"].keys() <= real["components"]["rocfft"].keys()
+
+
+def test_every_shell_and_python_example_parses():
+    for name, text in blocks("python"):
+        compile(text, name, "exec")
+    for _, text in blocks("sh"):
+        subprocess.run(["bash", "-n"], input=text, text=True, check=True)
+
+
+@pytest.fixture
+def follow(stack):
+    """Runs a shell example as it is written, on a toy rocfft that is pinned as an archive."""
+    plan = "library/src/plan.cpp"
+    stack.add("rocfft", f"install(FILES {plan} DESTINATION share)", files={plan: "pinned\n"}, license="MIT")
+    archive = write(stack.root / "rocfft.tar.gz", tarball(stack.source("rocfft")))
+    stack.pin("rocfft", source={"url": archive.as_uri(), "sha256": sha256(archive.read_bytes())})
+    # The manifest is named in a file, which `init` can change.
+    write(stack.root / "rockbuild.toml", f'manifest = "{stack.environment.pop("ROCKBUILD_MANIFEST")}"\n')
+    write(stack.root / "home/.gitconfig", "[user]\nname = test\nemail = test@localhost\n")
+    script(stack.root / "my-test", "grep edited build/dist/rocm/share/plan.cpp")
+    editor = script(stack.root / "editor", 'echo edited >"$1"')
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    environment = stack.environment | {"PATH": path, "EDITOR": str(editor)}
+
+    def run(page, holding):
+        subprocess.run(["bash", "-ec", example(page, "sh", holding)], cwd=stack.root, env=environment, check=True)
+
+    return run
+
+
+def test_the_examples_of_developing_lead_from_an_edit_to_a_patch(stack, follow):
+    follow("developing.md", "$EDITOR")
+    stack.run("develop", "rocfft", "--source", "develop/rocfft")
+    follow("developing.md", "patch export")
+    assert len(list(stack.root.glob("patches/rocfft/*.patch"))) == 1
+    assert (stack.dist / "share/plan.cpp").read_text() == "edited\n"
+
+
+def test_the_examples_of_packaging_run(stack, follow):
+    follow("packaging.md", "--format deb")
+    assert {".zst", ".deb"} <= {path.suffix for path in (stack.root / "packages").iterdir()}
+
+
+def test_every_module_that_is_named_exists():
+    """A path starts from the package, or from the folder in the first cell of its row."""
+    package, named = CHECKOUT / "rockbuild", []
+    pages = (page for name, page in PAGES.items() if name != "from-therock.md")  # it names TheRock's scripts
+    for line in "\n".join(pages).splitlines():
+        folder = row[1] if (row := re.match(r"\| `(\w+)/` \|", line)) else ""
+        paths = re.findall(r"`(?:rockbuild/)?([\w/]+\.py)`", line)
+        named += [package / folder / path for path in paths if not path.startswith(("ci/", "tests/"))]
+    assert len(named) > 100 and [path for path in named if not path.is_file()] == []
