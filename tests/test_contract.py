@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 import pytest
+from radon.visitors import ComplexityVisitor
 
 from rockbuild.cli.commands import COMMANDS
 from rockbuild.cli.main import rockbuild
@@ -54,3 +55,11 @@ def test_links_lead_somewhere(page):
     for path, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())):
         headings = re.findall(r"(?m)^#+ (.*)", (page.parent / path if path else page).read_text())
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_no_function_is_too_complex():
+    modules = [ComplexityVisitor.from_code(path.read_text()) for path in (CHECKOUT / "rockbuild").rglob("*.py")]
+    functions = [each for module in modules for each in module.functions]
+    functions += [method for module in modules for kind in module.classes for method in kind.methods]
+    functions += [inner for each in functions for inner in each.closures]
+    assert len(functions) > 500 and [each.fullname for each in functions if each.complexity > 15] == []

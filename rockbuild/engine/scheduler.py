@@ -1,5 +1,6 @@
 """Running the pending steps: sources are fetched ahead, and each step starts when its dependencies are done."""
 
+import contextlib
 import queue
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -26,6 +27,7 @@ from rockbuild.planner.steps import Step
 from rockbuild.store.store import DamagedCache, Result
 from rockbuild.store.tree import Tree
 
+_LOOK_SECONDS = 0.2
 _LEAVING_SECONDS = 1.0
 _DOWNLOADED = "from the remote cache"
 
@@ -67,8 +69,9 @@ class Scheduler:
             self._fetch_ahead(fetchers)
             self._start_ready(builders)
             while self._running:
-                self._done.get()()
-                self._start_ready(builders)
+                with contextlib.suppress(queue.Empty):  # a signal that reached another thread would not end the wait
+                    self._done.get(timeout=_LOOK_SECONDS)()
+                    self._start_ready(builders)
         except BaseException:
             self._session.run.supervisor.cancel()
             wait(self._running.values(), _LEAVING_SECONDS)  # so that each notes how it left its folder
