@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import itertools
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,6 +11,7 @@ from pathlib import Path
 from rockbuild.basics.digests import digest_json
 from rockbuild.basics.errors import RockbuildError
 from rockbuild.builder.builder import Builder
+from rockbuild.builder.diagnosis import Diagnosis
 from rockbuild.builder.finish import debuginfo
 from rockbuild.builder.finish.declared import unmet_declarations
 from rockbuild.builder.finish.relocation import relocated
@@ -19,7 +21,8 @@ from rockbuild.builder.pool.history import Usage
 from rockbuild.builder.pool.monitor import Peaks
 from rockbuild.builder.reads import ALWAYS_REDONE
 from rockbuild.builder.site import Site
-from rockbuild.builder.systems import SYSTEMS
+from rockbuild.builder.systems import SYSTEMS, BuildSystem
+from rockbuild.model.events import Notice
 from rockbuild.model.targets import processor_of, processors_in
 from rockbuild.planner.steps import Step
 from rockbuild.store.folders import scan
@@ -32,9 +35,8 @@ def run_step(builder: Builder, inputs: Inputs, usage: Usage, priority: float) ->
     with started(builder, inputs, usage, priority) as job:
         if not step.compiles:
             job.log.write(f"{step.name} is installed as it comes: {len(inputs.source)} files\n".encode())
-            return _record(
-                job, _finish(job, inputs.source if step.prebuilt else nested(inputs.source, step.build.install_dir))
-            )
+            installed = inputs.source if step.prebuilt else nested(inputs.source, step.build.install_dir)
+            return _record(job, _finish(job, installed))
         with built(Site(job, builder.settings.folders.work_of(step.name)[0])) as site:
             state, installed = site.workspace.state, _install(site)
             state.resumable = False  # if it fails its checks, its jobs' outputs are what is wrong
@@ -48,21 +50,37 @@ def run_step(builder: Builder, inputs: Inputs, usage: Usage, priority: float) ->
 
 @contextlib.contextmanager
 def built(site: Site) -> Iterator[Site]:
-    """Configured and built, in an earlier run's work folder where that is safe."""
-    system = SYSTEMS[site.step.build.system]
-    site.open(system.obstacle)
-    with contextlib.closing(site):
-        if not (site.workspace.source / site.step.build.project_dir / system.PROJECT_FILE).exists():
-            hint = "set subdir in its source or project-dir in its recipe to the folder that has one"
-            raise RockbuildError(
-                "bad-source", f"the source of {site.step.name} has no {system.PROJECT_FILE}", hint=hint
-            )
-        system.configure(site)
-        site.job.enter("build")
-        began = time.monotonic()
-        system.build(site)
-        site.job.usage.serial_seconds -= time.monotonic() - began
-        yield site
+    """Configured and built. A job that was killed is tried again with half as many beside it."""
+    system, job, lease = SYSTEMS[site.step.build.system], site.job, site.job.lease
+    for attempt in itertools.count():
+        resumes = site.open(system.obstacle)
+        job.usage.resumed |= resumes and not attempt
+        with contextlib.closing(site):
+            diagnosis, width = _attempt(site, system)
+            if not diagnosis.failed:
+                yield site
+                return
+            if not diagnosis.killed or (lease.width == 1 and attempt):
+                raise site.failure("build", diagnosis)
+        lease.width = max(1, min(width, lease.width) // 2)
+        message = f"a job of {site.step.name} was killed, most likely for lack of memory"
+        job.builder.run.listener(Notice(f"{message}; retrying with at most {lease.width} at a time", warning=True))
+
+
+def _attempt(site: Site, system: BuildSystem) -> tuple[Diagnosis, int]:
+    """With the number of jobs that it had."""
+    step, job = site.step, site.job
+    if not (site.workspace.source / step.build.project_dir / system.PROJECT_FILE).exists():
+        hint = "set subdir in its source or project-dir in its recipe to the folder that has one"
+        raise RockbuildError("bad-source", f"the source of {step.name} has no {system.PROJECT_FILE}", hint=hint)
+    system.furnish(site)
+    system.configure(site)
+    job.enter("build")
+    with job.builder.pool.in_parallel(job.lease):
+        width, began = job.lease.slots, time.monotonic()
+        diagnosis = system.build(site)
+        job.usage.serial_seconds -= time.monotonic() - began
+        return diagnosis, max(width, job.lease.slots)
 
 
 def _install(site: Site) -> Tree:

@@ -59,29 +59,24 @@ class Site:
         decisive = {**job.inputs.document, "source": None} if self.step.checkout else job.inputs.document
         self._configuration = digest_json([decisive, str(folder), job.builder.store.trusted])
 
-    def open(self, obstacle: Callable[["Site"], str | None]) -> None:
-        """Go on in the work folder, unless its build system sees an `obstacle`."""
-        workspace, inputs = self.workspace, self.job.inputs
-        resumes = workspace.is_for(self._configuration) and bool(
-            workspace.state.configured and workspace.state.resumable
-        )
-        developed, on_host = bool(self.step.checkout), not self._builder.isolation.sealed
-        if resumes and (
-            reason := workspace.obstacle(inputs.mounted, developed=developed, on_host=on_host) or obstacle(self)
-        ):
-            self._builder.run.listener(Notice(f"{self.step.name} starts from an empty build folder: {reason}"))
-            resumes = False
-        self._enter(resumes)
+    def open(self, obstacle: Callable[["Site"], str | None], *, as_left: bool = False) -> bool:
+        """Whether the work folder goes on. `obstacle` is its build system's; `as_left` is for looking at it."""
+        workspace, state, inputs = self.workspace, self.workspace.state, self.job.inputs
+        is_ours = state.configuration == self._configuration
+        if as_left and is_ours and workspace.recorded_source() == inputs.source:
+            self._enter(resumes=True)
+            return True
+        if resumes := bool(is_ours and state.configured and state.resumable):
+            developed, on_host = bool(self.step.checkout), not self._builder.isolation.sealed
+            if reason := workspace.obstacle(inputs.mounted, developed=developed, on_host=on_host) or obstacle(self):
+                self._builder.run.listener(Notice(f"{self.step.name} starts from an empty build folder: {reason}"))
+                resumes = False
+        self._enter(resumes=resumes)
         workspace.start_work()
+        return resumes
 
-    def open_as_left(self) -> None:
-        self._enter(
-            self.workspace.is_for(self._configuration) and self.workspace.recorded_source() == self.job.inputs.source
-        )
-
-    def _enter(self, resumes: bool) -> None:
+    def _enter(self, *, resumes: bool) -> None:
         builder, step, workspace, inputs = self._builder, self.step, self.workspace, self.job.inputs
-        self.job.usage.resumed = resumes
         if resumes:
             workspace.rescue_scratch()
         else:
@@ -118,8 +113,7 @@ class Site:
             if progress := _PROGRESS.match(line := edit(line)):
                 self._builder.run.listener(Progress(self.step.name, int(progress[1]), int(progress[2])))
             # Paths lead to files that the user can open, a developer's own first.
-            text = os.fsdecode(line).replace(self.room.path("source"), str(self.step.checkout or self.workspace.source))
-            job.log.write(shown := os.fsencode(self.room.outside(text)))
+            job.log.write(shown := os.fsencode(self.room.outside(os.fsdecode(line), self.step.checkout)))
             diagnosis.feed(shown.decode(errors="replace"))
 
         sharing = {"ROCKBUILD_JOBS": str(lease.width if lease.fixed else 1), "MAKEFLAGS": lease.makeflags}

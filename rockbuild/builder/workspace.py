@@ -24,7 +24,7 @@ _MADE_BY_TOOLS = re.compile(r"CMakeFiles/|\.ninja_|\.bash_history")
 # The listing goes first, so that half a source is not taken for an edited one. clangd makes .cache.
 _CONTENTS = (
     *(_LISTING, _CONFIGURED, "clock", "compile_commands.json", ".cache"),
-    *("source", "build", "install", "rocm", "home", "tmp", "tools", "reads", "notes"),
+    *("source", "build", "install", "rocm", "home", "tmp", "tools", "reads", ".rockbuild-notes"),
 )
 
 
@@ -50,14 +50,11 @@ class Workspace:
         self._store, self._shelf, self.folder = store, shelf, folder
         self.source, self.build, self.install = folder / "source", folder / "build", folder / "install"
         self.prefix, self.reads = folder / "rocm", folder / "reads"
-        self.notes = folder / "notes"  # the build system's own
+        self.notes = folder / ".rockbuild-notes"  # the build system's own
         self.state = load_record(_State, folder / _STATE) or _State()
 
     def save(self) -> None:
         save_record(self.folder / _STATE, self.state)
-
-    def is_for(self, configuration: str) -> bool:
-        return self.state.configuration == configuration
 
     def now(self) -> int:
         """A time later than every change so far, and no later than any to come."""

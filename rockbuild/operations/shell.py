@@ -35,10 +35,13 @@ def entering(settings: Settings, spelling: str, command: Sequence[str], listener
     with with_dependencies(project, step, listener) as (session, inputs):
         with started(session.builder, inputs, Usage(), log=".shell") as job:
             site = Site(job, session.folders.work_of(step.name)[0], gpu=settings.gpu, cached=False)
-            site.open_as_left()
+            system = SYSTEMS[step.build.system]
+            resumes = site.open(system.obstacle, as_left=True)
             with contextlib.closing(site):
+                system.furnish(site)
                 try:
-                    SYSTEMS[step.build.system].configure(site)
+                    if not resumes:  # or what a killed job left would pass for finished
+                        system.configure(site)
                 except RockbuildError as error:
                     listener(Notice(f"{error}; see {job.log.name}", warning=True))
         room = site.room

@@ -162,7 +162,42 @@ def test_a_finished_generator_is_not_run_again_for_its_undeclared_files(either):
     assert made(either) == {"b.made": ""} and "the long one" not in either.run("log", "one").out
 
 
-def test_a_job_that_is_killed_and_retried_starts_clean(either):
-    job = 'printf x >> a.made; [ -e "$TMPDIR/once" ] || { touch "$TMPDIR/once"; kill -9 $$; }; touch out'
+@pytest.mark.parametrize("place", [".", '"$1"'], ids=["build", "source"])
+def test_a_job_that_is_killed_and_retried_starts_clean(either, place):
+    once = '"$ROCKBUILD_COMPILE_CACHE/once"'
+    job = f"printf x >> {place}/x; [ -e {once} ] || {{ touch {once}; kill -9 $$; }}; cp {place}/x a.made; touch out"
     either.add("one", GENERATED % "", files={"generate.sh": job})
     assert "retrying" in either.build().err and made(either) == {"a.made": "x"}
+
+
+def test_a_shell_does_not_finish_what_a_kill_left(stack):
+    job = f"[ -e a.made ] || {{ printf first > a.made; {PAUSE}; printf ,last >> a.made; }}; touch out"
+    cmake = "execute_process(COMMAND sh ${CMAKE_SOURCE_DIR}/generate.sh WORKING_DIRECTORY ${CMAKE_BINARY_DIR})"
+    stack.add("one", cmake + GENERATED % "", files={"generate.sh": job})
+    stop_at_the_pause(stack, signal.SIGKILL)
+    stack.run("shell", "one", "--", "true")
+    finish(stack)
+    assert made(stack) == {"a.made": "first,last"}
+
+
+def test_a_shell_after_an_edit_keeps_the_other_objects(stack):
+    stack.add_program("one", '"old"', "target_sources(one-tool PRIVATE other.c)", {"other.c": "int other;"})
+    develop(stack)
+    write(stack.source("one") / "other.c", "int other = 1;")
+    stack.run("shell", "one", "--", "test", "-e", "CMakeFiles/one-tool.dir/main.c.o")
+
+
+def test_a_generator_that_reads_an_object_named_after_its_absolute_source(either):
+    cmake = """
+        cmake_minimum_required(VERSION 3.25)
+        project(one C)
+        add_library(o OBJECT ../common/a.c)
+        add_custom_command(OUTPUT a.made COMMAND grep -ao "VALUE." $<TARGET_OBJECTS:o> > a.made DEPENDS o)
+        add_custom_target(generate ALL DEPENDS a.made)
+        install(FILES ${CMAKE_BINARY_DIR}/a.made TYPE DATA)
+    """
+    files = {"inner/CMakeLists.txt": cmake, "common/a.c": 'char a[] = "VALUE1";'}
+    either.add("one", files=files, build={"project-dir": "inner"})
+    develop(either)
+    edit(either, "common/a.c", 'char a[] = "VALUE2";')
+    assert made(either) == {"a.made": "VALUE2\n"}

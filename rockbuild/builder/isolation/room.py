@@ -1,6 +1,7 @@
 """Named folders, a clean environment, and the paths under which a command sees them."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,11 +36,11 @@ class Room:
         # As process 1 the command is waited for, so its CPU time and memory reach us; a shell needs an init, though.
         return [*self.entry, *([] if interactive else ["--as-pid-1"]), "--chdir", self.path(folder), "--", *words]
 
-    def outside(self, text: str) -> str:
-        """Text with the room's paths replaced by the real ones."""
-        for name in ("source", "build", "install"):
-            text = text.replace(self.path(name), str(self.folders[name]))
-        return text
+    def outside(self, text: str, source: Path | None) -> str:
+        """Text with the room's paths replaced by the real ones, and that of its source by any other `source`."""
+        real = {self.path(name): str(self.folders[name]) for name in ("source", "build", "install")}
+        real |= {self.path("source"): str(source)} if source else {}
+        return re.sub("|".join(map(re.escape, real)), lambda match: real[match[0]], text)
 
     def furnished(self, cmake: Path, ninja: Path, search_path: str) -> "Room":
         """With its own cmake and ninja first on the path, and the variables that every room has."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from rockbuild.builder.diagnosis import Diagnosis
 from rockbuild.builder.site import Site, Suite
 from rockbuild.builder.systems import cmake
 
@@ -13,9 +14,12 @@ class BuildSystem(Protocol):
     def obstacle(self, site: Site) -> str | None:
         """Why a work folder cannot go on. Without a reason, it is as if only finished, current jobs had run in it."""
 
+    def furnish(self, site: Site) -> None:
+        """What its commands need in a new room. The build folder stays as it is."""
+
     def configure(self, site: Site) -> None: ...
 
-    def build(self, site: Site) -> None: ...
+    def build(self, site: Site) -> Diagnosis: ...
 
     def install_command(self) -> list[str]:
         """It is given DESTDIR."""

@@ -8,6 +8,7 @@ from functools import partial
 from xml.etree import ElementTree
 
 from rockbuild.basics.digests import digest_json
+from rockbuild.builder.diagnosis import Diagnosis
 from rockbuild.builder.reads import ALWAYS_REDONE
 from rockbuild.builder.site import Site, Suite
 from rockbuild.builder.systems.cmake import commands, compile_commands
@@ -25,24 +26,32 @@ def obstacle(site: Site) -> str | None:
     folder = BuildFolder(site)
     if not (site.workspace.build / "build.ninja").exists():
         return "its work folder is incomplete"
-    return take_edits(site, folder) if folder.drop_unfinished() else "an unfinished job changed what it cannot restore"
+    if not folder.drop_unfinished():
+        return "an unfinished job changed what it cannot restore"
+    folder.forget_run()
+    return take_edits(site, folder)
+
+
+def furnish(site: Site) -> None:
+    provider = shutil.copyfile(PROVIDER, site.room.folders["tools"] / "provider.cmake")
+    os.utime(provider, ns=(SEALED_NS, SEALED_NS))  # with a new time, ninja would run CMake again
+    hidden = ";".join(site.step.hidden_packages)
+    site.room.environment.update(NINJA_STATUS="[%f/%t] ", ROCKBUILD_UNDECLARED_PACKAGES=hidden)
+    compile_commands.export(site)
 
 
 def configure(site: Site) -> None:
     step, job, state = site.step, site.job, site.workspace.state
-    provider = shutil.copyfile(PROVIDER, site.room.folders["tools"] / "provider.cmake")
-    os.utime(provider, ns=(SEALED_NS, SEALED_NS))  # with a new time, ninja would run CMake again
-    site.room.environment.update(NINJA_STATUS="[%f/%t] ", ROCKBUILD_UNDECLARED_PACKAGES=";".join(step.hidden_packages))
     command = partial(commands.configure_command, step, site.room, launcher=site.launcher, jobs=job.lease.width)
     # The number of parallel links is left out: it changes no file, so it is no reason to configure again.
     digest = digest_json(command(links=1))
-    if state.configured != digest and not state.left_ns:
+    if state.configured != digest:
         job.enter("configure")
         output = site.require("configure", command(links=job.lease.links))
         if not state.configured:  # a later run skips checks, and so seems not to use their variables
             _note_unused(site, sorted(commands.unused_variables(output) & step.declared_options))
         site.workspace.note_configured(digest)
-    compile_commands.export(step, site.room, site.workspace.folder / "compile_commands.json")
+        compile_commands.export(site)
 
 
 def _note_unused(site: Site, unused: list[str]) -> None:
@@ -53,28 +62,16 @@ def _note_unused(site: Site, unused: list[str]) -> None:
         builder.run.listener(Notice(f"{site.step.name} does not use {', '.join(unused)}", hint, warning=True))
 
 
-def build(site: Site) -> None:
-    """A job that was killed, most likely for memory, is tried again with half as many beside it."""
-    job, lease, retried = site.job, site.job.lease, False
-    while True:
-        folder = BuildFolder(site)
-        folder.start_run()
-        with job.builder.pool.in_parallel(lease):
-            width, began = lease.slots, time.time()
-            # Any -j makes ninja ignore the jobserver.
-            diagnosis = site.run(
-                ["ninja", *([f"-j{lease.width}"] if lease.fixed else [])], folder.hear, NINJA_STATUS=STATUS
-            )
-            width = max(width, lease.slots)
-        job.usage.jobs += [(each.output, began + each.start / 1000, began + each.end / 1000) for each in folder.jobs()]
-        if not diagnosis.failed:
-            return folder.start_run()
-        if not diagnosis.killed or (lease.width == 1 and retried) or not folder.drop_unfinished():
-            raise site.failure("build", diagnosis)
-        lease.width, retried = max(1, min(width, lease.width) // 2), True
-        message = f"a job of {site.step.name} was killed, most likely for lack of memory"
-        job.builder.run.listener(Notice(f"{message}; retrying with at most {lease.width} at a time", warning=True))
-        configure(site)  # which may pass that number on
+def build(site: Site) -> Diagnosis:
+    lease, folder = site.job.lease, BuildFolder(site)
+    site.workspace.start_work()
+    width = [f"-j{lease.width}"] if lease.fixed else []  # any -j makes ninja ignore the jobserver
+    began, diagnosis = time.time(), site.run(["ninja", *width], folder.hear, NINJA_STATUS=STATUS)
+    site.job.usage.jobs += [(each.output, began + each.start / 1000, began + each.end / 1000) for each in folder.jobs()]
+    if not diagnosis.failed:
+        folder.forget_run()
+        site.workspace.start_work()
+    return diagnosis
 
 
 def install_command() -> list[str]:

@@ -3,14 +3,13 @@
 import json
 import re
 import shlex
-from pathlib import Path
 
-from rockbuild.builder.isolation.room import Room
-from rockbuild.planner.steps import Step
+from rockbuild.builder.site import Site
 from rockbuild.store.files import write_json
 
 
-def export(step: Step, room: Room, destination: Path) -> None:
+def export(site: Site) -> None:
+    step, room, destination = site.step, site.room, site.workspace.folder / "compile_commands.json"
     original = room.folders["build"] / "compile_commands.json"
     if not original.exists() or (destination.exists() and destination.stat().st_mtime > original.stat().st_mtime):
         return

@@ -12,37 +12,31 @@ def take_edits(site: Site, folder: BuildFolder) -> str | None:
     workspace, before, after = site.workspace, site.workspace.recorded_source() or {}, site.job.inputs.source
     if before == after:
         return None
-    uses = _reads_of(site)
+    source, uses = _as_seen(site, "source"), _reads_of(site)
     read, edited = {use.path for use in uses}, set[str]()
     for path in sorted(path for path in before.keys() | after.keys() if before.get(path) != after.get(path)):
         # A new file may match a glob or hide a header, and one that is linked to is read under another name.
         is_plain = path in before and path in after and before[path].kind == after[path].kind != "link"
         if not is_plain or (workspace.source / path).stat().st_nlink > 1:
             return f"{path} was added, removed or relinked"
-        if f"source/{path}" not in read and before[path].size != after[path].size:
+        if f"{source}/{path}" not in read and before[path].size != after[path].size:
             return f"CMake may depend on the size of {path}"
-        edited.add(f"source/{path}")
+        edited.add(f"{source}/{path}")
     if reason := _redo_readers(site, folder, uses, edited):
         return reason
     workspace.update_source(before, after)
     return None
 
 
+def _as_seen(site: Site, name: str) -> str:
+    return fixed_path(name) if site.job.builder.isolation.sealed else str((site.workspace.folder / name).resolve())
+
+
 def _reads_of(site: Site) -> list[Use]:
-    """With a source file as source/PATH, and one of the build folder as ninja names it."""
-    source, build = (
-        fixed_path(name) if site.job.builder.isolation.sealed else str((site.workspace.folder / name).resolve())
-        for name in ("source", "build")
-    )
-    return [
-        Use(
-            use.reader.replace(build + "/", "/", 1),
-            use.kind,
-            use.path.replace(source + "/", "source/", 1).removeprefix(build + "/"),
-        )
-        for use in uses_in(site.workspace.reads)
-        if use.kind in "r!" and use.reader != ALWAYS_REDONE
-    ]
+    """With a file of the build folder as ninja names it, and as a reader with a slash before that."""
+    build = _as_seen(site, "build")
+    uses = (use for use in uses_in(site.workspace.reads) if use.kind in "r!" and use.reader != ALWAYS_REDONE)
+    return [Use(use.reader.removeprefix(build), use.kind, use.path.removeprefix(build + "/")) for use in uses]
 
 
 def _redo_readers(site: Site, folder: BuildFolder, uses: list[Use], edited: set[str]) -> str | None:
@@ -50,7 +44,7 @@ def _redo_readers(site: Site, folder: BuildFolder, uses: list[Use], edited: set[
     for use in sorted(readers):
         if not (use.by_compile and folder.is_object(use.reader[1:])):
             path = use.path if use.path in edited else min(edited)
-            return f"{use.reader} may depend on {path.removeprefix('source/')}"
+            return f"{use.reader} may depend on {path.removeprefix(_as_seen(site, 'source') + '/')}"
     objects = {use.reader[1:] for use in readers}
     # A generator that runs or reads what is compiled anew may not be run again, or may build on its old files.
     consumed = {

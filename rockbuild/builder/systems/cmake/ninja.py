@@ -48,11 +48,10 @@ class BuildFolder:
         self._log, self._earlier_log = self.path / ".ninja_log", site.workspace.notes / "earlier-log"
         self._counts = site.workspace.notes / "counts"  # of jobs ended and started, as ninja gave them
 
-    def start_run(self) -> None:
+    def forget_run(self) -> None:
         """All that is in the folder now was written by jobs that finished."""
         write_atomically(self._earlier_log, os.fsencode(_text(self._log)))
         self._counts.write_text("")
-        self._workspace.start_work()
 
     def hear(self, line: bytes) -> bytes:
         """A line of ninja's output, as it is to be shown."""
