@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from support.server import Server
 from support.stack import Stack
+from support.storing import open_store
 
 
 @pytest.fixture
@@ -48,3 +49,9 @@ def chain(stack):
 def server():
     with contextlib.closing(Server()) as running:
         yield running
+
+
+@pytest.fixture
+def store(tmp_path):
+    with contextlib.closing(open_store(tmp_path / "cache")) as opened:
+        yield opened
