@@ -18,7 +18,7 @@ TEXTS = {"a/b/file": "text", "tool": "#!tool", "link": "-> a/b", "dangling": "->
 
 @pytest.fixture
 def tree(store):
-    return tree_of(store, TEXTS)
+    return store.tree(store.add_tree(tree_of(store, TEXTS)))
 
 
 @pytest.fixture
