@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import IO, Any
 
 import distributed
@@ -165,7 +165,7 @@ class Cluster:
         keys = [f"{step.name}-{uuid.uuid4().hex}" for _ in orders]
         try:
             futures = [
-                self._client.submit(perform, asdict(each), key=key, priority=priority, resources=resources)
+                self._client.submit(perform, vars(each), key=key, priority=priority, resources=resources)
                 for key, each in zip(keys, orders, strict=True)
             ]
             census = time.monotonic()
