@@ -136,7 +136,7 @@ def test_a_hip_compile_that_only_a_response_file_shows_is_not_cached(hip):
 
 def test_an_ordinary_compile_by_clang_is_cached_and_has_the_drivers_bytes(hip):
     hip.command = lambda: [hip.bin / "clang++", "-g", "-Ifirst", "-Isecond", "-o", "a.o", "-c", "a.cpp"]
-    write(hip.folder / "a.cpp", '#include "value.h"\nint value = VALUE + __has_include("optional.h");')
+    write(hip.folder / "a.cpp", '#include "value.h"\nint a = VALUE;\n#if __has_include("optional.h")\nint b;\n#endif')
     before = hip.run()
     assert hip.run() == before == hip.run(cached=False)
     assert hip.run() and not hip.compiled
