@@ -126,17 +126,19 @@ def test_no_stale_hit_through_inputs_that_are_no_headers(hip, text, change):
 
 
 def test_a_hip_compile_that_only_a_response_file_shows_is_not_cached(hip):
-    hip.command = lambda: [hip.bin / "clang++", "@flags", "-o", "a.o", "-c", "a.cpp"]
+    hip.command = lambda: [hip.bin / "clang++", "@flags", "-o", "a.o", "-c", "b.cpp"]
+    (hip.folder / "a.hip").unlink()  # it would pass for a side output of a.o
     write(hip.folder / "flags", "-x hip --offload-arch=gfx942 -nogpuinc -nogpulib -Isecond -DFLAG=1")
-    write(hip.folder / "a.cpp", SOURCE)
+    write(hip.folder / "b.cpp", SOURCE)
     before = hip.run()
     write(hip.folder / "second/only 942.h", "#define EXTRA 20\n")
     assert before != hip.run() == hip.run(cached=False)
 
 
 def test_an_ordinary_compile_by_clang_is_cached_and_has_the_drivers_bytes(hip):
-    hip.command = lambda: [hip.bin / "clang++", "-g", "-Ifirst", "-Isecond", "-o", "a.o", "-c", "a.cpp"]
-    write(hip.folder / "a.cpp", '#include "value.h"\nint a = VALUE;\n#if __has_include("optional.h")\nint b;\n#endif')
+    hip.command = lambda: [hip.bin / "clang++", "-g", "-Ifirst", "-Isecond", "-o", "a.o", "-c", "b.cpp"]
+    (hip.folder / "a.hip").unlink()  # it would pass for a side output of a.o
+    write(hip.folder / "b.cpp", '#include "value.h"\nint a = VALUE;\n#if __has_include("optional.h")\nint b;\n#endif')
     before = hip.run()
     assert hip.run() == before == hip.run(cached=False)
     assert hip.run() and not hip.compiled
