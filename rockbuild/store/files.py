@@ -1,14 +1,12 @@
 """File operations that survive a kill and never remove what is not ours."""
 
 import contextlib
-import ctypes
 import errno
 import fcntl
 import json
 import os
 import shutil
 import stat
-import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -26,7 +24,7 @@ _RENAME_EXCHANGE = 2
 def replacing(path: Path) -> Iterator[Path]:
     """A name to write to, which takes the place of `path` only if all goes well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex}")
+    temporary = path.with_name(f".{path.name[:50]}.{os.urandom(16).hex()}")
     try:
         yield temporary
         temporary.replace(path)
@@ -123,6 +121,8 @@ def swap_into_place(staged: Path, final: Path) -> None:
     if not os.path.lexists(final):
         staged.rename(final)
         return
+    import ctypes  # slow to import, and a run with nothing to do does without it
+
     with contextlib.suppress(AttributeError):
         exchange = ctypes.CDLL(None).renameat2
         if exchange(_AT_FDCWD, os.fsencode(staged), _AT_FDCWD, os.fsencode(final), _RENAME_EXCHANGE) == 0:

@@ -34,7 +34,7 @@ def test_a_run_with_nothing_to_do_imports_no_heavy_library(chain):
     ran = script(chain, "build", "base", PYTHONPROFILEIMPORTTIME="1")
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert "1 cached" in ran.stdout and "click" in imported
-    assert not imported & {"pydantic", "networkx", "git", "rich", "elftools", "psutil", "tomlkit"}
+    assert not imported & {"pydantic", "networkx", "git", "rich", "elftools", "psutil", "tomlkit", "ctypes"}
 
 
 def test_a_terminal_gets_the_live_view(stack):
