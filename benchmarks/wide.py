@@ -28,6 +28,7 @@ _ENDLESS = 10**6
 class Task:
     seconds: float
     needs: tuple[str, ...] = ()
+    takes_core: bool = True
 
 
 @dataclass(frozen=True)
@@ -75,11 +76,12 @@ def tasks_of(run: RunRecord, graphs: dict[str, Graph], model: Model) -> dict[str
     built = {each.name: each for each in run.components if each.usage}
     tasks: dict[str, Task] = {}
     for name, component in built.items():
+        assert component.usage
         phases = {phase: end - start for phase, start, end in component.phases()}
-        needs = tuple(each for each in component.needs if each in built)
-        # What needs nothing waited only for its source.
-        lead = 0.0 if needs or not component.usage else component.usage.started - run.started
-        before = model.configures * phases.get("configure", 0) + model.all_else * (phases.get("prepare", 0) + lead)
+        needs = (f"{name} source", *(each for each in component.needs if each in built))
+        # Fetching is taken to last as long as it did, whatever the cores.
+        tasks[f"{name} source"] = Task(model.all_else * (component.usage.supplied - run.started), takes_core=False)
+        before = model.configures * phases.get("configure", 0) + model.all_else * phases.get("prepare", 0)
         after = model.configures * phases.get("install", 0) + model.all_else * phases.get("finish", 0)
         jobs = dict(_jobs(component, graphs.get(name, {}), model))
         tasks |= {f"{name} configure": Task(before, needs), **jobs, name: Task(after, (f"{name} configure", *jobs))}
@@ -96,14 +98,18 @@ def simulate(tasks: dict[str, Task], cores: int) -> float:
         for needed in tasks[name].needs:
             chain[needed] = max(chain[needed], chain[name])
     sorter.prepare()
-    now, ready, running = 0.0, list[tuple[float, str]](), list[tuple[float, str]]()
+    now, free, ready, running = 0.0, cores, list[tuple[float, str]](), list[tuple[float, str]]()
     while sorter.is_active():
         for name in sorter.get_ready():
-            heapq.heappush(ready, (-chain[name], name))
-        while ready and len(running) < cores:
-            name = heapq.heappop(ready)[1]
+            if tasks[name].takes_core:
+                heapq.heappush(ready, (-chain[name], name))
+            else:
+                heapq.heappush(running, (now + tasks[name].seconds, name))
+        while ready and free:
+            name, free = heapq.heappop(ready)[1], free - 1
             heapq.heappush(running, (now + tasks[name].seconds, name))
         now, name = heapq.heappop(running)
+        free += tasks[name].takes_core
         sorter.done(name)
     return now
 

@@ -4,6 +4,9 @@
  * launcher sets to the output of its compile, or else the program's name. KIND is r (read or run), w (written),
  * ? (looked for), l (listed), or ! for a program that cannot load this library, and so may read anything.
  * $ROCKBUILD_READS_SKIP and $ROCKBUILD_READS_SKIP_LOOKS hold the folders to leave out, separated by colons.
+ *
+ * For the compiler cache, it appends "KIND PATH\0" to $ROCKBUILD_LOOKUPS, for every path and as it was named. There,
+ * - is a path that was not found, and ! one that is relative to another folder than the current.
  */
 #define _GNU_SOURCE
 #undef _FORTIFY_SOURCE
@@ -28,6 +31,7 @@
 enum { LIST, SKIP, SKIP_LOOKS, PRELOAD, VARIABLES };
 static const char *const names[] = {"ROCKBUILD_READS", "ROCKBUILD_READS_SKIP", "ROCKBUILD_READS_SKIP_LOOKS", "LD_PRELOAD"};
 static char *ours[VARIABLES];
+static int lookups; /* a descriptor, far from the program's own, since a compile looks up thousands of paths */
 static int is_ready;
 
 static const char *value(int variable) { return strchr(ours[variable], '=') + 1; }
@@ -38,6 +42,18 @@ static int is_in(const char *path, const char *folders) {
         if (!strncmp(path, folders, length) && (length == 1 || path[length] == '/' || !path[length])) return 1;
     }
     return 0;
+}
+
+static void note_lookup(char kind, int folder, const char *path) {
+    if (!lookups || !path || !path[0]) return;
+    int error = errno;
+    if (path[0] != '/' && folder != AT_FDCWD) kind = '!';
+    struct iovec parts[] = {{&kind, 1}, {(void *)path, strlen(path) + 1}};
+    if (syscall(SYS_writev, lookups, parts, 2) != 1 + (long)parts[1].iov_len) { /* half a list would pass for a whole one */
+        perror("ROCKBUILD_LOOKUPS");
+        _exit(1);
+    }
+    errno = error;
 }
 
 static void note(char kind, const char *path) {
@@ -81,6 +97,11 @@ static int note_library(struct dl_phdr_info *library, size_t size, void *unused)
 __attribute__((destructor)) static void note_libraries(void) { dl_iterate_phdr(note_library, NULL); }
 
 __attribute__((constructor)) static void start(void) {
+    if (getenv("ROCKBUILD_LOOKUPS")) {
+        int descriptor = syscall(SYS_openat, AT_FDCWD, getenv("ROCKBUILD_LOOKUPS"), O_WRONLY | O_APPEND);
+        lookups = fcntl(descriptor, F_DUPFD_CLOEXEC, 200);
+        close(descriptor);
+    }
     for (int variable = 0; variable < VARIABLES; variable++) {
         const char *text = getenv(names[variable]);
         if (!text || asprintf(&ours[variable], "%s=%s", names[variable], text) < 0) return;
@@ -99,7 +120,7 @@ static char kind_of(int flags) {
     return flags & O_PATH ? '?' : flags & (O_WRONLY | O_TRUNC | O_EXCL) ? 'w' : flags & O_DIRECTORY ? 'l' : 'r';
 }
 
-#define OPEN(name, parameters, ...)                                                             \
+#define OPEN(name, parameters, folder, ...)                                                     \
     int name parameters {                                                                       \
         va_list rest;                                                                           \
         va_start(rest, flags);                                                                  \
@@ -107,12 +128,13 @@ static char kind_of(int flags) {
         va_end(rest);                                                                           \
         int descriptor = NEXT(name)(__VA_ARGS__, flags, mode);                                  \
         note_open(kind_of(flags), path, descriptor);                                            \
+        note_lookup(descriptor < 0 ? '-' : kind_of(flags), folder, path);                       \
         return descriptor;                                                                      \
     }
-OPEN(open, (const char *path, int flags, ...), path)
-OPEN(open64, (const char *path, int flags, ...), path)
-OPEN(openat, (int folder, const char *path, int flags, ...), folder, path)
-OPEN(openat64, (int folder, const char *path, int flags, ...), folder, path)
+OPEN(open, (const char *path, int flags, ...), AT_FDCWD, path)
+OPEN(open64, (const char *path, int flags, ...), AT_FDCWD, path)
+OPEN(openat, (int folder, const char *path, int flags, ...), folder, folder, path)
+OPEN(openat64, (int folder, const char *path, int flags, ...), folder, folder, path)
 
 /* What fortified programs call. */
 int __open_2(const char *path, int flags) { return open(path, flags); }
@@ -124,6 +146,7 @@ int __openat64_2(int folder, const char *path, int flags) { return openat64(fold
     FILE *name parameters {                                                        \
         FILE *stream = NEXT(name)(__VA_ARGS__);                                    \
         note_open(mode[0] == 'r' ? 'r' : 'w', path, stream ? fileno(stream) : -1); \
+        note_lookup(!stream ? '-' : mode[0] == 'r' ? 'r' : 'w', AT_FDCWD, path);   \
         return stream;                                                             \
     }
 STREAM(fopen, (const char *path, const char *mode), path, mode)
@@ -134,6 +157,7 @@ STREAM(freopen64, (const char *path, const char *mode, FILE *old), path, mode, o
 DIR *opendir(const char *path) {
     DIR *folder = NEXT(opendir)(path);
     note_open('l', path, folder ? dirfd(folder) : -1);
+    note_lookup(folder ? 'l' : '-', AT_FDCWD, path);
     return folder;
 }
 
@@ -149,14 +173,25 @@ DIR *opendir(const char *path) {
         afterwards;                                                               \
         return result;                                                            \
     }
-#define LOOK(name, path) CALL(name, "GLIBC_2.2.5", note('?', (const char *)path))
-#define LOOK_AT(name, path) CALL(name, "GLIBC_2.4", note('?', (const char *)path))
-LOOK(access, a) LOOK(eaccess, a) LOOK(euidaccess, a) LOOK_AT(faccessat, b)
-LOOK(stat, a) LOOK(stat64, a) LOOK(lstat, a) LOOK(lstat64, a) LOOK_AT(fstatat, b) LOOK_AT(fstatat64, b) LOOK_AT(statx, b)
-LOOK(__xstat, b) LOOK(__xstat64, b) LOOK(__lxstat, b) LOOK(__lxstat64, b) LOOK_AT(__fxstatat, c) LOOK_AT(__fxstatat64, c)
-CALL(rename, "", if (!result) note_named('w', AT_FDCWD, (const char *)b))
-CALL(renameat, "", if (!result) note_named('w', c, (const char *)d))
-CALL(renameat2, "", if (!result) note_named('w', c, (const char *)d))
+static void looked(int failed, int folder, long path) {
+    note('?', (const char *)path);
+    note_lookup(failed ? '-' : '?', folder, (const char *)path);
+}
+#define LOOK(name, path) CALL(name, "GLIBC_2.2.5", looked(result, AT_FDCWD, path))
+#define LOOK_AT(name, folder, path) CALL(name, "GLIBC_2.4", looked(result, folder, path))
+LOOK(access, a) LOOK(eaccess, a) LOOK(euidaccess, a) LOOK_AT(faccessat, a, b)
+LOOK(stat, a) LOOK(stat64, a) LOOK(lstat, a) LOOK(lstat64, a)
+LOOK_AT(fstatat, a, b) LOOK_AT(fstatat64, a, b) LOOK_AT(statx, a, b)
+LOOK(__xstat, b) LOOK(__xstat64, b) LOOK(__lxstat, b) LOOK(__lxstat64, b)
+LOOK_AT(__fxstatat, b, c) LOOK_AT(__fxstatat64, b, c)
+
+static void renamed(int folder, long path) {
+    note_named('w', folder, (const char *)path);
+    note_lookup('w', folder, (const char *)path);
+}
+CALL(rename, "", if (!result) renamed(AT_FDCWD, b))
+CALL(renameat, "", if (!result) renamed(c, d))
+CALL(renameat2, "", if (!result) renamed(c, d))
 
 /* Running */
 

@@ -1,6 +1,7 @@
 """Learning which files a build really uses, by way of toolchain/reads.c.
 
 Without a sandbox any file of the host may be an input. Under `develop`, an edit matters to whatever read that file.
+The compiler launcher has its own use for the library.
 """
 
 import contextlib
@@ -51,7 +52,6 @@ def host_subjects(uses: Collection[Use], work_folder: Path) -> set[str]:
 
 def install_library(run: Run, room: Room, system_digest: str) -> None:
     subject, tmp = [digest_file(_SOURCE), system_digest], room.folders["tmp"]
-    (room.folders["reads"] / "list").touch()
     with run.store.locked("reads-library", run.supervisor.check):
         fields = run.store.recall("reads-library", subject)
         if not fields or not run.store.has(Entry(**fields)):
@@ -70,6 +70,7 @@ def noted(room: Room, *, developed: bool) -> Iterator[dict[str, str]]:
     if "reads" not in room.folders:
         yield {}
         return
+    (room.folders["reads"] / "list").touch()
     skipped = [
         *room.keyed,
         *(room.path(name) for name in room.folders if not (developed and name in ("source", "build"))),

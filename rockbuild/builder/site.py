@@ -118,7 +118,7 @@ class Site:
         self.room = room = builder.isolation.room(step.system_packages, workspace.folder, folders, prefix, self._gpu)
         copy_python_packages(python_packages(step), room.folders["tools"] / "python")
         self.launcher = compiled.install_launcher(step, room)
-        if self._is_watched:
+        if self._is_watched or compiled.uses_launcher(step, room):
             reads.install_library(builder.run, room, builder.isolation.system_digest(()))
         room.environment.update(PYTHONPATH=f"{room.path('tools')}/python", SOURCE_DATE_EPOCH=str(step.epoch))
         if not room.sealed:  # a build folder in a run path would change the bytes
@@ -131,8 +131,7 @@ class Site:
 
     def close(self) -> None:
         self.workspace.leave(note_host=not self.room.sealed)
-        self.job.usage.cache, self.job.usage.pieces = compiled.statistics(self.room)
-        self.job.usage.piece_seconds = compiled.piece_times(self.room)
+        compiled.note_statistics(self.room, self.job.usage)
 
     def run(self, command: list[str], edit: Callable[[bytes], bytes] = bytes, /, **environment: str) -> Diagnosis:
         """In the build folder. `edit` sees each line of the output first."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import queue
+import time
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
@@ -57,6 +58,7 @@ class Scheduler:
         self._sources: dict[str, Future[tuple[str, Tree]]] = {}
         self._done: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()  # run by the main thread
         self._running: dict[str, Future[tuple[Result, Status, str]]] = {}
+        self._supplied: dict[str, float] = {}
         self.tally = Tally()
 
     def run(self, downloaded: Collection[str]) -> Tally:
@@ -96,11 +98,17 @@ class Scheduler:
                 future.add_done_callback(partial(self._report_failed_fetch, step.name))
             if step.compiles and (source is None or not expected.awaited):
                 # The step meets any error again.
-                fetchers.submit(session.builder.isolation.prepare, step.system_packages)
+                fetchers.submit(self._prepare_root, step)
+
+    def _prepare_root(self, step: Step) -> None:
+        self._session.builder.isolation.prepare(step.system_packages)
+        self._supplied[step.name] = time.time()
 
     def _fetch(self, step: Step) -> tuple[str, Tree]:
         try:
-            return patched_source(self._session, step)
+            source = patched_source(self._session, step)
+            self._supplied[step.name] = time.time()
+            return source
         except DamagedCache:
             raise
         except RockbuildError as error:
@@ -150,7 +158,7 @@ class Scheduler:
                 return result, "cached", "up to date"
             reason = reason_to_build(session, step, document)
             inputs = Inputs(step, document, tree, combined(session.store, document["dependencies"])[0])
-            usage = self.tally.usages[step.name] = Usage()
+            usage = self.tally.usages[step.name] = Usage(supplied=self._supplied[step.name])
             return self._run_step(inputs, usage, self._priority[step.name]), "built", reason
 
     def _succeed(self, name: str, result: Result, status: Status, reason: str) -> None:

@@ -45,7 +45,7 @@ class Session:
     def fetcher(self) -> Fetcher:
         settings = self.settings
         access = Access(settings.offline, settings.mirrors, settings.snapshot_url, settings.bundle)
-        return Fetcher(self.run, self.project.lock, self.folders, access, self.remote)
+        return Fetcher(self.run, self.project, access, self.remote)
 
     @cached_property
     def builder(self) -> Builder:

@@ -75,6 +75,7 @@ class Build(Table):
     host_flags: Flags = Field((), description="Compiler flags for host code only")
     device_flags: Flags = Field((), description="Compiler flags for device code only")
     link_flags: Flags = Field((), description="Linker flags")
+    precompile: tuple[InnerPaths, ...] = Field((), description="Groups of the source's headers to parse only once")
     make_build: Flags = Field((), description="Goals and variables with which make builds")
     make_install: Flags = Field((), description="Goals and variables with which make installs, in place of install")
     asan: bool = Field(False, description="Build host code with AddressSanitizer")

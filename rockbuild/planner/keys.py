@@ -112,6 +112,8 @@ def _build(step: Step) -> dict[str, Any]:
     }
     if build.asan and step.toolchain.asan_link_flags:
         fields["asan-link-flags"] = list(step.toolchain.asan_link_flags)
+    if build.precompile:
+        fields["precompile"] = [list(group) for group in build.precompile]
     if build.jobs_variable:
         fields["jobs-variable"] = build.jobs_variable
     if build.make_build or build.make_install:

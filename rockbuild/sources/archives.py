@@ -10,7 +10,7 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
 
@@ -59,7 +59,11 @@ def is_deb(path: Path) -> bool:
         return _peek(stream) == _DEB_MAGIC
 
 
-def unpack(store: Store, path: Path, name: str, check_cancelled: Callable[[], None]) -> Tree:
+def unpack(
+    store: Store, path: Path, name: str, check_cancelled: Callable[[], None], parts: Collection[str] = ()
+) -> Tree:
+    """With `parts`, which may lie in a top folder, a file outside them leaves only its folder."""
+    starts = tuple(part + "/" for part in parts)
     tree: Tree = {}
     total = 0
     try:
@@ -70,7 +74,12 @@ def unpack(store: Store, path: Path, name: str, check_cancelled: Callable[[], No
                 if total > MAX_UNPACKED or count > MAX_ENTRIES:
                     message = f"{name} unpacks to over {MAX_UNPACKED // GIB} GiB or {MAX_ENTRIES:,} files"
                     raise RockbuildError("too-large", message, hint="check that this is the archive you meant")
-                if inner := _clean(member.path):
+                inner = _clean(member.path)
+                if starts and not member.entry and not _is_wanted(inner, starts):
+                    tree.setdefault(inner.rpartition("/")[0], FOLDER)
+                elif starts and member.same_as and _clean(member.same_as) not in tree:
+                    return unpack(store, path, name, check_cancelled)
+                elif inner:
                     tree[inner] = _entry(store, member, tree, name)
     except (*_DAMAGE, ValueError, NotImplementedError, OSError) as error:
         if isinstance(error, OSError) and error.errno:  # gzip and bzip2 report damage without one
@@ -96,6 +105,11 @@ def without_top_folder(tree: Tree) -> Tree:
     if len(tops) != 1 or tops & tree.keys():
         return tree
     return {path.partition("/")[2]: entry for path, entry in tree.items()}
+
+
+def _is_wanted(path: str, starts: tuple[str, ...]) -> bool:
+    """The first two levels tell whether there is a top folder."""
+    return path.count("/") < 2 or any((each + "/").startswith(starts) for each in (path, path.partition("/")[2]))
 
 
 def _clean(path: str) -> str:

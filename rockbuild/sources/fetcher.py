@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 
 from rockbuild.basics.digests import digest_json
-from rockbuild.model.buildroot_lock import Lock, LockedPackage
-from rockbuild.model.folders import Folders
+from rockbuild.model.buildroot_lock import LockedPackage
+from rockbuild.planner.plan import Project
 from rockbuild.planner.steps import Step
 from rockbuild.sources.archives import postinst_script
 from rockbuild.sources.kinds import kind_of
@@ -20,9 +20,10 @@ from rockbuild.store.tree import Tree, normalised, tree_digest
 
 
 class Fetcher:
-    def __init__(self, run: Run, lock: Lock, folders: Folders, access: Access, shared: SharedCache | None) -> None:
-        self._store, self._lock, self._shared = run.store, lock, shared
-        self.supply = Supply(run, lock, folders, access, shared)
+    def __init__(self, run: Run, project: Project, access: Access, shared: SharedCache | None) -> None:
+        self._store, self._lock, self._shared = run.store, project.lock, shared
+        sources = [source for each in project.release.components.values() for source in each.pin.all_sources]
+        self.supply = Supply(run, project.lock, project.settings.folders, access, shared, sources)
         self.downloader, self.repositories = self.supply.downloader, Remote(run, access)
 
     def known_digest(self, step: Step) -> str | None:

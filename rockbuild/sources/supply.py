@@ -1,14 +1,17 @@
 """What every kind of source draws on: trees that are each made once, and archives as trees."""
 
 import contextlib
+import posixpath
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 from rockbuild.basics.errors import RockbuildError
 from rockbuild.model.buildroot_lock import Lock
 from rockbuild.model.folders import Folders
+from rockbuild.model.schema import Source
 from rockbuild.sources import archives
 from rockbuild.sources.downloader import Downloader
 from rockbuild.sources.origins import Access, RemoteFile
@@ -21,11 +24,19 @@ Subject = TypeVar("Subject")
 
 
 class Supply:
-    def __init__(self, run: Run, lock: Lock, folders: Folders, access: Access, shared: SharedCache | None) -> None:
+    def __init__(
+        self,
+        run: Run,
+        lock: Lock,
+        folders: Folders,
+        access: Access,
+        shared: SharedCache | None,
+        sources: Collection[Source],
+    ) -> None:
+        """`sources` are all that may be asked for, so that an archive is read once for them."""
         self.run, self.store, self.lock, self.folders, self.access = run, run.store, lock, folders, access
-        self.downloader = Downloader(run, access, shared)
-        self._unpackers = min(run.jobs, 8)
-        self._unpacking = threading.Semaphore(self._unpackers)
+        self.downloader, self._sources = Downloader(run, access, shared), sources
+        self._unpackers = ThreadPoolExecutor(min(run.jobs, 8))  # one queue, so that what is needed first comes first
         self._making: dict[tuple[str, str], threading.Lock] = {}
 
     def recalled(self, topic: str, subject: object) -> str | None:
@@ -54,24 +65,35 @@ class Supply:
             made = iter(list(make(absent)) if absent else ())
             return [digest or next(made) for digest in found]
 
-    def unpacked(self, files: Sequence[RemoteFile]) -> list[Tree]:
-        """They are downloaded together, since apt is much quicker with one call."""
-        largest_first = {file.sha256: file for file in sorted(files, key=lambda file: -(file.size or 0))}
+    def parts_of(self, source: Source) -> tuple[str, ...]:
+        """The paths of its archive that have to be stored. With none, all are."""
+        if not source.layout or self.stored("archives", source.sha256):
+            return ()
+        sharing = [source, *(each for each in self._sources if each.sha256 == source.sha256)]
+        parts = {posixpath.normpath(f"{each.subdir}/{path}") for each in sharing for path in each.layout}
+        return () if "." in parts else tuple(sorted(parts))
 
-        def unpack(checksums: list[str]) -> Iterator[str]:
-            absent = [largest_first[checksum] for checksum in checksums]
+    def unpacked(self, files: Sequence[RemoteFile], parts: tuple[str, ...] = ()) -> list[Tree]:
+        """They are downloaded together, since apt is much quicker with one call."""
+        largest_first = {
+            archive_subject(each.sha256, parts): each for each in sorted(files, key=lambda f: -(f.size or 0))
+        }
+
+        def unpack(subjects: list[str]) -> Iterator[str]:
+            absent = [largest_first[subject] for subject in subjects]
             self.downloader.fetch(absent)
-            with ThreadPoolExecutor(self._unpackers) as pool:
-                yield from pool.map(self._unpack, absent)
+            return self._unpackers.map(partial(self._unpack, parts), absent)
 
         digests = dict(zip(largest_first, self.once("archives", list(largest_first), unpack), strict=True))
-        return [self.store.tree(digests[file.sha256]) for file in files]
+        return [self.store.tree(digests[archive_subject(file.sha256, parts)]) for file in files]
 
-    def _unpack(self, file: RemoteFile) -> str:
+    def _unpack(self, parts: tuple[str, ...], file: RemoteFile) -> str:
         path = self.downloader.path_of(file)
-        with self._unpacking:
-            tree = archives.unpack(self.store, path, file.name, self.run.supervisor.check)
-        if not tree:
+        if not (tree := archives.unpack(self.store, path, file.name, self.run.supervisor.check, parts)):
             hint = "check that this is the archive you meant"
             raise RockbuildError("bad-archive", f"{file.name} is empty", hint=hint)
-        return self.keep("archives", file.sha256, tree, deb=archives.is_deb(path))
+        return self.keep("archives", archive_subject(file.sha256, parts), tree, deb=archives.is_deb(path))
+
+
+def archive_subject(sha256: str, parts: tuple[str, ...]) -> str:
+    return "\0".join([sha256, *parts])

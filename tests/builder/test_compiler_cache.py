@@ -33,7 +33,7 @@ def test_only_what_changed_is_compiled_and_the_bytes_are_those_without_it(either
     [
         ('#include "input"', "VALUE", '#define VALUE "old"', '#define VALUE "new"'),
         (embedding('".incbin"'), "data", "old", "new"),
-        (embedding('".INCBIN"'), "data", "old", "new"),
+        (embedding(r'".\151ncbin"'), "data", "old", "new"),
         (
             "#define WORD(x) #x\n" + embedding('"." WORD(inc)' + "\n" * 12 + '"lude"'),
             "data",
@@ -41,7 +41,7 @@ def test_only_what_changed_is_compiled_and_the_bytes_are_those_without_it(either
             '.ascii "new"\n',
         ),
     ],
-    ids=["header", "incbin", "upper case", "include from a macro"],
+    ids=["header", "incbin", "incbin with an escape", "include from a macro"],
 )
 def test_an_edit_to_whatever_a_compile_reads(either, head, text, old, new):
     either.add_program("one", text, INCLUDES, {"input": old}, head)
@@ -124,3 +124,37 @@ def test_pieces_run_side_by_side_on_spare_slots_alone_and_give_them_back(monkeyp
     slots.run_all([piece] * (tokens + 1) + [lambda: most.append(len(running))] * 3)
     os.write(writing, b".")
     assert max(most) == tokens + 1 and os.read(reading, 9) == b"+" * tokens + b"."
+
+
+def cxx_program(stack, opening):
+    files = {
+        "heavy.h": '#pragma once\n#include <value.h>\n#ifndef WORD\n#define WORD VALUE\n#endif\n#include "mark.h"\n',
+        "mark.h": "const char parsed_in = __BASE_FILE__[sizeof __BASE_FILE__ - 2];\n",  # h, or p for main.cpp
+        "second/value.h": '#define VALUE "second"',
+        "first/a": "",
+        "main.cpp": f'#include <cstdio>\n{opening}\n#include "heavy.h"\n'
+        'int main() { printf("%s %c", WORD, parsed_in); }',
+    }
+    cmake = "enable_language(CXX)\nadd_executable(one-tool main.cpp)\ninstall(TARGETS one-tool)\n" + INCLUDES
+    stack.add("one", cmake, files=files, build={"precompile": [["heavy.h"]]})
+
+
+def test_precompiled_headers_are_inputs_like_any_and_need_no_cache(either):
+    cxx_program(either, "// a comment\n/* and\nanother */")
+    either.build()
+    assert either.tool("one") == "second h"
+    either.run("clean", "one")
+    either.build()
+    assert either.cache_counts("one") == {"hit ordinary": 1}
+    write(either.source("one") / "first/value.h", '#define VALUE "first"')
+    either.build()
+    assert either.tool("one") == "first h"
+    cached = snapshot(either.dist)
+    either.run("clean", "one")
+    assert either.build("--no-compiler-cache").built == {"one"} and snapshot(either.dist) == cached
+
+
+def test_no_header_is_moved_before_a_files_own_macro(either):
+    cxx_program(either, '#define WORD "own"')
+    either.build()
+    assert either.tool("one") == "own p"

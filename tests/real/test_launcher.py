@@ -9,6 +9,7 @@ from support.stack import write
 
 from rockbuild.builder.finish.offload import device_targets
 from rockbuild.builder.tools import LAUNCHER
+from rockbuild.model.data import TOOLCHAIN
 
 pytestmark = pytest.mark.real
 
@@ -33,8 +34,8 @@ int on_host() { return VALUE; }
 
 
 class Compiler:
-    def __init__(self, core, folder):
-        self.folder, self.bin = folder, core.dist / "llvm/bin"
+    def __init__(self, core, folder, library):
+        self.library, self.folder, self.bin = library, folder, core.dist / "llvm/bin"
         self.targets = ["gfx942", "gfx1100"]
         self.flags = ["-DFLAG=1"]
         self.environment = {}
@@ -53,6 +54,7 @@ class Compiler:
         environment = {
             "ROCKBUILD_CACHE_STATISTICS": str(counts),
             "TMPDIR": str(self.folder),
+            "ROCKBUILD_READS_LIBRARY": self.library,
             **cache,
             **self.environment,
         }
@@ -70,9 +72,16 @@ class Compiler:
         return [part for part in parts if not part.startswith((".strtab", ".symtab", ".rela", ".llvm_addrsig"))]
 
 
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    path = tmp_path_factory.mktemp("library") / "reads.so"
+    subprocess.run(["gcc", "-shared", "-fPIC", "-o", path, TOOLCHAIN / "reads.c", "-ldl"], check=True)
+    return path
+
+
 @pytest.fixture
-def hip(core, tmp_path):
-    return Compiler(core, tmp_path)
+def hip(core, tmp_path, library):
+    return Compiler(core, tmp_path, library)
 
 
 def edit_keeping_size_and_time(hip):
@@ -127,7 +136,6 @@ def test_no_stale_hit_through_inputs_that_are_no_headers(hip, text, change):
 
 def test_a_hip_compile_that_only_a_response_file_shows_is_not_cached(hip):
     hip.command = lambda: [hip.bin / "clang++", "@flags", "-o", "a.o", "-c", "b.cpp"]
-    (hip.folder / "a.hip").unlink()  # it would pass for a side output of a.o
     write(hip.folder / "flags", "-x hip --offload-arch=gfx942 -nogpuinc -nogpulib -Isecond -DFLAG=1")
     write(hip.folder / "b.cpp", SOURCE)
     before = hip.run()
@@ -137,7 +145,6 @@ def test_a_hip_compile_that_only_a_response_file_shows_is_not_cached(hip):
 
 def test_an_ordinary_compile_by_clang_is_cached_and_has_the_drivers_bytes(hip):
     hip.command = lambda: [hip.bin / "clang++", "-g", "-Ifirst", "-Isecond", "-o", "a.o", "-c", "b.cpp"]
-    (hip.folder / "a.hip").unlink()  # it would pass for a side output of a.o
     write(hip.folder / "b.cpp", '#include "value.h"\nint a = VALUE;\n#if __has_include("optional.h")\nint b;\n#endif')
     before = hip.run()
     assert hip.run() == before == hip.run(cached=False)
@@ -172,6 +179,18 @@ def test_no_device_code_is_compiled_for_a_file_without_any(hip):
     ours = hip.sections()
     subprocess.run(hip.command(), cwd=hip.folder, check=True)
     assert ours == hip.sections()
+
+
+def test_the_host_piece_takes_precompiled_headers_and_sees_their_edits(hip):
+    write(hip.folder / "second/value.h", '#pragma once\n#include "inner.h"\n')
+    write(hip.folder / "second/inner.h", "#define VALUE 1\n")
+    write(hip.folder / "a.hip", '#include "value.h"\n' + SOURCE)
+    hip.environment["ROCKBUILD_PRECOMPILE"] = f'[["{hip.folder}/second/value.h"]]'
+    before = hip.run()
+    assert before and len(list(hip.folder.glob("precompiled/*/*.gch"))) == 1
+    assert hip.run() == before and not hip.compiled
+    write(hip.folder / "second/inner.h", "#define VALUE 2\n")
+    assert before != hip.run() == hip.run(cached=False) and "host" in hip.compiled
 
 
 def test_damaged_entries_are_not_used(hip):

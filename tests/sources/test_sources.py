@@ -86,6 +86,28 @@ def test_a_zip_with_a_layout_is_merged_into_another_source(stack):
     assert stack.text("one") == "zipped"
 
 
+@pytest.mark.parametrize("hard_link", [False, True])
+def test_of_an_archive_only_what_layouts_take_is_stored(stack, hard_link):
+    for name in ("one", "two", "other"):
+        stack.add(name)
+    write(stack.source("other") / "data.txt", "not needed")
+    if hard_link:  # the archive then has the content under the first name alone
+        (stack.source("two") / "linked").hardlink_to(stack.source("other") / "data.txt")
+    (stack.root / "all.tar.gz").write_bytes(archive := tarball(stack.source("one").parent))
+    del stack.document["components"]["other"]
+    for name in ("one", "two"):
+        source = {"url": "../all.tar.gz", "sha256": sha256(archive), "layout": {name: "inner"}}
+        stack.pin(name, source=source, build={"project-dir": "inner"})
+    stack.build("one")
+    (stack.root / "all.tar.gz").unlink()
+    shutil.rmtree(next(stack.cache.glob("*/downloads")))
+    stack.build("two", "--offline")
+    unneeded = sha256(b"not needed")
+    assert (
+        stack.text("two") == "two\n" and any(stack.cache.glob(f"*/objects/{unneeded[:2]}/{unneeded[2:]}")) == hard_link
+    )
+
+
 def test_git_is_fetched_shallow_with_submodules_whatever_the_users_settings(stack):
     write(stack.root / "inner/data.txt", "inner\n")
     commit(stack.root / "inner")

@@ -1,14 +1,16 @@
 """Setting up the launcher and its cache folders, and moving their pieces to and from trees, which can travel."""
 
+import json
 import re
 import shlex
 import shutil
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from rockbuild.basics.digests import digest_json
 from rockbuild.builder.isolation.room import Room
+from rockbuild.builder.pool.history import Usage
 from rockbuild.builder.tools import LAUNCHER
 from rockbuild.planner.steps import Step
 from rockbuild.store.files import replacing
@@ -52,10 +54,14 @@ def import_pieces(store: Store, component: str, digest: str) -> None:
                 store.place(entry, str(temporary))
 
 
+def uses_launcher(step: Step, room: Room) -> bool:
+    return bool(step.toolchain.offload or step.checkout or step.build.precompile or "compiled" in room.folders)
+
+
 def install_launcher(step: Step, room: Room) -> str:
     """The program that goes before each compiler. Its output is the same with the cache off."""
     tools, words = room.folders["tools"], []
-    if step.toolchain.offload or step.checkout or "compiled" in room.folders:
+    if uses_launcher(step, room):
         shutil.copytree(LAUNCHER, tools / "launcher", ignore=shutil.ignore_patterns("__pycache__"))
         words = [*room.python, "-I", "-S", f"{room.path('tools')}/launcher/run.py"]
     (tools / "launch").write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n', errors="surrogateescape")
@@ -64,25 +70,21 @@ def install_launcher(step: Step, room: Room) -> str:
         ROCKBUILD_COMPONENT=step.name,
         ROCKBUILD_COMPILE_CACHE=room.path("compiled") if "compiled" in room.folders else "",
         ROCKBUILD_CACHE_STATISTICS=f"{room.path('tmp')}/{_STATISTICS}",
+        ROCKBUILD_READS_LIBRARY=f"{room.path('tools')}/reads.so",
         CCACHE_DISABLE="1",  # for a project that looks for it
     )
+    if step.build.precompile and not step.checkout:  # after one edit, precompiling takes longer than it saves
+        groups = [[f"{room.path('source')}/{header}" for header in group] for group in step.build.precompile]
+        room.environment["ROCKBUILD_PRECOMPILE"] = json.dumps(groups)
     return f"{room.path('tools')}/launch"
 
 
-def piece_times(room: Room) -> dict[str, dict[str, float]]:
-    """The seconds of each piece that was compiled of a HIP file, by its object in the build folder."""
-    path, times = room.folders["tmp"] / _STATISTICS, defaultdict[str, dict[str, float]](dict)
-    text = path.read_text(errors="replace") if path.exists() else ""
-    for seconds, piece, output in re.findall(r"(?m)^took (\d+\.\d+) (?!ordinary)(\S+) (.*)", text):
-        times[output.removeprefix(room.path("build") + "/")][piece] = float(seconds)
-    return dict(times)
-
-
-def statistics(room: Room) -> tuple[dict[str, int], dict[str, list[str]]]:
-    """Counts such as "hit ordinary" and "miss gfx942", and the entries of HIP files by target, or "host"."""
+def note_statistics(room: Room, usage: Usage) -> None:
+    """What the launcher counted. Entries and times are noted for HIP files alone."""
     path = room.folders["tmp"] / _STATISTICS
-    lines = path.read_text(errors="replace").splitlines() if path.exists() else []
-    pieces: dict[str, list[str]] = {}
-    for words in (line.split() for line in lines if re.match(r"entry (?!ordinary)\S", line)):
-        pieces.setdefault(words[1], []).append(words[-1])
-    return dict(Counter(line for line in lines if line.startswith(("hit ", "miss ")))), pieces
+    text = path.read_text(errors="replace") if path.exists() else ""
+    usage.cache, usage.pieces, usage.piece_seconds = dict(Counter(re.findall(r"(?m)^(?:hit|miss) .*", text))), {}, {}
+    for piece, entry in re.findall(r"(?m)^entry (?!ordinary)(\S+) (\S+)", text):
+        usage.pieces.setdefault(piece, []).append(entry)
+    for seconds, piece, output in re.findall(r"(?m)^took (\d+\.\d+) (?!ordinary)(\S+) (.*)", text):
+        usage.piece_seconds.setdefault(output.removeprefix(room.path("build") + "/"), {})[piece] = float(seconds)

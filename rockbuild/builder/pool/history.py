@@ -19,6 +19,7 @@ class Usage:
     """Measurements of one run of a step."""
 
     phases: list[tuple[str, float]] = field(default_factory=list)  # each with its start
+    supplied: float = 0.0  # when its source and build root were at hand
     started: float = 0.0
     seconds: float = 0.0
     cpu_seconds: float = 0.0

@@ -9,19 +9,24 @@ from rockbuild.planner.steps import Step
 from rockbuild.sources.archives import without_top_folder
 from rockbuild.sources.kinds.kind import Kind
 from rockbuild.sources.origins import DebianOrigin, RemoteFile
-from rockbuild.sources.supply import Supply
+from rockbuild.sources.supply import Supply, archive_subject
 from rockbuild.store.tree import Tree
 
 
 class Archive(Kind):
     def fetch(self, source: Source, step: Step, supply: Supply, *, keep: bool) -> Tree:
-        [tree] = supply.unpacked(self.files(source, supply.lock))
-        is_package = supply.store.recall("archives", source.sha256).get("deb")
+        [file], parts = self.files(source, supply.lock), supply.parts_of(source)
+        [tree] = supply.unpacked([file], parts)
+        is_package = supply.store.recall("archives", archive_subject(file.sha256, parts)).get("deb")
         return without_top_folder(tree) if source.strip and not is_package else tree
 
     def files(self, source: Source, lock: Lock) -> list[RemoteFile]:
         assert source.sha256
         return [RemoteFile(source.sha256, source.url, DebianOrigin(**dict(source.debian)) if source.debian else None)]
+
+    def is_at_hand(self, source: Source, supply: Supply) -> bool:
+        [file] = self.files(source, supply.lock)
+        return bool(supply.stored("archives", archive_subject(file.sha256, supply.parts_of(source))))
 
     def public_pin(self, source: Source, lock: Lock) -> dict[str, Any]:
         public = [public_url(url) for url in source.url if not url.startswith("file:")]

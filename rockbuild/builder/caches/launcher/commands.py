@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-# In a command or in its jobs, each of these writes further files, or reads what neither it nor the preprocessor names.
+# In a command or in its jobs, each of these writes further files, or reads what a job does not open itself.
 _OPAQUE = re.compile(
     r"@.*|-(-?save-temps.*|-?save-stats.*|include-pch|-coverage|-?serialize-diagnostic.*|gsplit-dwarf.*|load|plugin"
     r"|aux-info|Wa,-a.*|MJ.*|g?record-(command-line|gcc-switches))"
@@ -32,17 +32,17 @@ class Piece(NamedTuple):
 
     @property
     def by_clang(self) -> bool:
-        return not self.started_by_driver
+        return self.jobs[0][1] == "-cc1"
+
+    @property
+    def is_for_device(self) -> bool:
+        return "-fcuda-is-device" in self.jobs[0]
 
     def compile_job(self, depfile: str | None = None) -> list[str]:
         """Which lists every file that it reads in `depfile`, and nowhere else."""
         options = ["-sys-header-deps", "-dependency-file"] if self.by_clang else ["-MD", "-MF"]
         listing = [*options, depfile, "-MT", "piece"] if depfile else []
         return [*without_options(self.jobs[0], *_DEPFILE_OPTIONS), *listing]
-
-    def preprocessor_job(self, depfile: str) -> list[str]:
-        words = without_options(self.compile_job(depfile), {"-o"}, {"-emit-obj", "-c"})
-        return [*words, "-E", "-w", *([] if self.by_clang else ["-fpch-preprocess"])]
 
 
 class Split(NamedTuple):

@@ -21,7 +21,8 @@ def main(words: list[str]) -> int:
         words = _with_stable_cuid(words)
         is_ours = commands.can_split(words)
     else:
-        is_ours = bool(cache and (program := shutil.which(words[0])) and commands.is_driver(program))
+        can_gain = cache or "ROCKBUILD_PRECOMPILE" in os.environ
+        is_ours = bool(can_gain and (program := shutil.which(words[0])) and commands.is_driver(program))
     if is_ours and commands.makes_one_object(words):
         try:
             with tempfile.TemporaryDirectory(prefix="compile-") as scratch:

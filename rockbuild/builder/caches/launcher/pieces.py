@@ -1,20 +1,23 @@
 """Making one piece, or taking it from the cache.
 
-A piece's key covers its commands, environment and programs, and the content of every file that it reads *now*. The
-files are found by running the preprocessor, never from a record, so a header that has appeared since counts too.
+A compile is a function of its commands, environment and programs, and of what it finds at each path that it looks at.
+So an entry is used only if every one of those paths, those of the headers that were absent too, gives the same now.
 """
 
-import contextlib
+import fcntl
+import json
 import os
 import subprocess
 import sys
 import time
-import zlib
 
+from . import depfiles, entries, precompiled
 from .commands import Piece
-from .inputs import Inputs, digest, program_digest
+from .digests import digest, program_digest
+from .entries import Account
+from .lookups import Watch, still_hold
 
-_FORMAT = "2"
+_FORMAT = "3"
 _IDLE_VARIABLES = (
     "ROCKBUILD_",
     "MAKEFLAGS",
@@ -31,9 +34,9 @@ class Failed(Exception):
         self.code = code
 
 
-def run(job: list[str]) -> bytes:
+def run(job: list[str], environment: dict[str, str] | None = None) -> bytes:
     """Run a job and return its diagnostics; on failure, print them."""
-    done = subprocess.run(job, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
+    done = subprocess.run(job, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment, check=False)
     if done.returncode:
         sys.stderr.buffer.write(done.stdout)
         if done.returncode < 0:
@@ -44,34 +47,55 @@ def run(job: list[str]) -> bytes:
 
 class PieceMaker:
     def __init__(self, scratch: str, cache: str) -> None:
-        self._scratch = scratch
-        self._cache = cache
-        self._digests: dict[str, str | None] = {}  # of files, for all its pieces
+        self._scratch, self._cache = scratch, cache
+        self._preludes = f"{os.environ['TMPDIR']}/precompiled"
 
     def make(self, piece: Piece) -> list[str]:
-        """Write the piece's output, print its diagnostics, and return the files that it read."""
-        inputs, began = Inputs(self._scratch, piece.name, self._digests), time.monotonic()
-        folder = self._folder(piece) if self._cache else None
-        # All results of one command share a folder. Without it there is no hit, and clang's key needs no text.
-        is_first = bool(folder) and piece.by_clang and not os.path.isdir(f"{self._cache}/{folder}")
-        text = inputs.preprocessed(piece) if folder and not is_first else None
-        key = None if text is None else inputs.key(piece, text)
-        if key and _restore(f"{self._cache}/{folder}/{key}", piece.output):
-            _count(f"hit {piece.name}\nentry {piece.name} {folder}/{key}")
-            return inputs.included()
+        """Write the piece's output, print its diagnostics, and return the files that it included."""
+        began, headers = time.monotonic(), precompiled.headers_for(piece)
+        identity = self._identity(piece, headers) if self._cache else None
+        folder = identity and f"{identity[:2]}/{identity[2:]}"
+        if folder and (found := entries.restore(f"{self._cache}/{folder}", piece.output)):
+            name, account = found
+            _count(f"hit {piece.name}\nentry {piece.name} {folder}/{name}")
+        else:
+            account = self._compile_after(headers, piece) if headers else self._compile(piece)
+            if folder and account.findings is not None:
+                _count(f"entry {piece.name} {folder}/{entries.save(f'{self._cache}/{folder}', piece.output, account)}")
+            took = f"took {time.monotonic() - began:.3f} {piece.name} {os.environ['ROCKBUILD_READER']}"
+            _count(f"miss {piece.name}\n{took}")
+        os.write(2, os.fsencode(account.diagnostics))
+        return account.included
 
-        beside = _beside(piece)
-        diagnostics = b"".join(run(job) for job in [piece.compile_job(inputs.depfile), *piece.jobs[1:]])
-        sys.stderr.buffer.write(diagnostics)
-        # An entry that is saved unscanned is safe too: whatever would find it scans the same files first.
-        key = inputs.key(piece, b"") if is_first else key
-        if key and _beside(piece) <= beside:
-            _save(f"{self._cache}/{folder}", key, piece.output, diagnostics)
-            _count(f"entry {piece.name} {folder}/{key}")
-        _count(f"miss {piece.name}\ntook {time.monotonic() - began:.3f} {piece.name} {os.environ['ROCKBUILD_READER']}")
-        return inputs.included()
+    def _compile(self, piece: Piece, already_read: frozenset[str] = frozenset()) -> Account:
+        stem = f"{self._scratch}/{digest(piece.name)[:8]}"
+        watch = Watch(f"{stem}.lookups", [self._scratch, self._preludes])
+        with watch.environment() as variables:
+            said = b"".join(run(job, variables) for job in [piece.compile_job(f"{stem}.d"), *piece.jobs[1:]])
+        with open(f"{stem}.d", "rb") as stream:
+            listed = depfiles.parse(os.fsdecode(stream.read()))
+        included = [path for path in listed if not path.startswith(self._preludes) and path not in already_read]
+        return Account(watch.findings(piece.output, included), included, os.fsdecode(said))
 
-    def _folder(self, piece: Piece) -> str | None:
+    def _compile_after(self, headers: list[str], piece: Piece) -> Account:
+        """Always, and not only where it pays, since the object's bytes can differ."""
+        folder = f"{self._preludes}/{digest([headers, precompiled.making(piece, '')])}"
+        os.makedirs(folder, exist_ok=True)
+        with open(f"{folder}/account", "a+") as note:
+            fcntl.flock(note, fcntl.LOCK_EX)
+            note.seek(0)
+            shared = Account(*json.loads(text)) if (text := note.read()) else None
+            if shared is None or not still_hold(shared.findings or ()):
+                with open(f"{folder}/prelude.h", "w", errors="surrogateescape") as prelude:
+                    prelude.writelines(f'#include "{header}"\n' for header in headers)
+                note.truncate(0)
+                shared = self._compile(precompiled.making(piece, prelude.name))
+                json.dump(shared, note)
+        own = self._compile(precompiled.using(piece, f"{folder}/prelude.h"), frozenset(shared.included))
+        findings = None if shared.findings is None or own.findings is None else shared.findings + own.findings
+        return Account(findings, own.included + shared.included, shared.diagnostics + own.diagnostics)
+
+    def _identity(self, piece: Piece, headers: list[str]) -> str | None:
         jobs = [piece.compile_job(), *piece.jobs[1:], *piece.started_by_driver]
         programs = [program_digest(job[0]) for job in jobs]
         numbers: dict[str, str] = {}
@@ -81,47 +105,7 @@ class PieceMaker:
             for word in [*job, "<end>"]
         ]
         environment = sorted(each for each in os.environ.items() if not each[0].startswith(_IDLE_VARIABLES))
-        name = digest([_FORMAT, programs, environment, os.getcwd(), words])
-        return f"{name[:2]}/{name[2:]}" if all(programs) else None
-
-
-def _beside(piece: Piece) -> set[tuple[str, int]]:
-    """Compilers name further outputs after the object, and an entry would lack them. Its source may lie there too."""
-    folder, name = os.path.split(piece.output)
-    stem, found = os.path.splitext(name)[0] + ".", set()
-    for each in os.listdir(folder or ".") if piece.name == "ordinary" else ():
-        if each.startswith(stem) and each != name and not each.endswith(".d"):
-            with contextlib.suppress(FileNotFoundError):  # another job's
-                found.add((each, os.lstat(os.path.join(folder, each)).st_ctime_ns))
-    return found
-
-
-def _restore(entry: str, output: str) -> bool:
-    try:
-        with open(entry, "rb") as stream:
-            checksum, body = stream.read(64), zlib.decompress(stream.read())
-    except (OSError, zlib.error):
-        return False
-    if checksum != digest(body).encode():
-        return False
-    end = 8 + int.from_bytes(body[:8], "little")
-    sys.stderr.buffer.write(body[8:end])
-    with contextlib.suppress(OSError):
-        os.utime(entry)  # the cache is collected by age
-    with open(output, "wb") as target:
-        target.write(body[end:])
-    return True
-
-
-def _save(folder: str, key: str, output: str, diagnostics: bytes) -> None:
-    with open(output, "rb") as stream:
-        body = len(diagnostics).to_bytes(8, "little") + diagnostics + stream.read()
-    temporary = f"{folder}/.{os.urandom(8).hex()}"
-    with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
-        os.makedirs(folder, exist_ok=True)
-        with open(temporary, "wb") as target:
-            target.write(digest(body).encode() + zlib.compress(body, 1))
-        os.replace(temporary, f"{folder}/{key}")
+        return digest([_FORMAT, programs, environment, os.getcwd(), words, headers]) if all(programs) else None
 
 
 def _count(event: str) -> None:

@@ -1,0 +1,39 @@
+"""Digests of data, of files, and of programs with their libraries."""
+
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+
+
+def digest(data: object) -> str:
+    return hashlib.sha256(data if isinstance(data, bytes) else ascii(data).encode()).hexdigest()
+
+
+def file_digest(path: str) -> str:
+    """It covers where the path leads, since a compiler tells files apart by that."""
+    with open(path, "rb", buffering=0) as stream:
+        total = hashlib.sha256(os.readlink(b"/proc/self/fd/%d" % stream.fileno()) + b"\0")
+        while chunk := stream.read(1 << 16):
+            total.update(chunk)
+        return total.hexdigest()
+
+
+def program_digest(name: str) -> str | None:
+    """None for a script. The first compile of a build notes it for the others, since a compiler is large."""
+    path = os.path.realpath(shutil.which(name) or name)
+    status = os.stat(path)
+    note = f"{os.environ['TMPDIR']}/program-{digest([path, status.st_ino, status.st_mtime_ns, status.st_size])}"
+    with contextlib.suppress(OSError):
+        return os.readlink(note)
+    with open(path, "rb") as stream:
+        if stream.read(4) != b"\x7fELF":
+            return None
+    tracing = os.environ | {"LD_TRACE_LOADED_OBJECTS": "1"}
+    listing = subprocess.run([path, "--version"], env=tracing, capture_output=True, check=False).stdout
+    found = digest([file_digest(each) for each in (path, *re.findall(r"=> (/.*) \(0x", os.fsdecode(listing)))])
+    with contextlib.suppress(OSError):
+        os.symlink(found, note)
+    return found

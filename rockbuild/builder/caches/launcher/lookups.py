@@ -1,0 +1,82 @@
+"""What a job found at each path that it looked at, as toolchain/reads.c lists them, and whether that still holds."""
+
+import contextlib
+import os
+import stat
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+
+from .digests import file_digest
+
+Finding = tuple[str, str]  # a path, and what was there: one of these, or the digest of a file that was read
+_ABSENT, _FOLDER, _UNREAD = "absent", "folder", "unread"
+_IDLE_FOLDERS = ("/dev/", "/proc/", "/sys/")
+_BEGAN_NS = time.time_ns()
+
+
+@cache
+def _now_at(path: str, read: bool) -> str:
+    if not os.access(path, os.F_OK):
+        return _ABSENT
+    with contextlib.suppress(OSError):
+        mode = os.stat(path).st_mode
+        return _FOLDER if stat.S_ISDIR(mode) else file_digest(path) if read and stat.S_ISREG(mode) else _UNREAD
+    return _ABSENT
+
+
+def still_hold(findings: Iterable[Finding]) -> bool:
+    return all(_now_at(path, was not in (_ABSENT, _FOLDER, _UNREAD)) == was for path, was in findings)
+
+
+class Watch:
+    """Of the jobs that make one file. What lies in the folders `ours` is no input."""
+
+    def __init__(self, listing: str, ours: Sequence[str]) -> None:
+        self._listing, self._ignored = listing, (*_IDLE_FOLDERS, *(folder + "/" for folder in ours))
+
+    @contextlib.contextmanager
+    def environment(self) -> Iterator[dict[str, str]]:
+        with open(os.environ["ROCKBUILD_READS_LIBRARY"], "rb") as library:
+            open(self._listing, "wb").close()
+            path = f"/proc/{os.getpid()}/fd/{library.fileno()}"  # the loader would split its own at spaces
+            yield os.environ | {
+                "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {path}".strip(),
+                "ASAN_OPTIONS": f"verify_asan_link_order=0:{os.environ.get('ASAN_OPTIONS', '')}",
+                "ROCKBUILD_LOOKUPS": self._listing,
+                "TMPDIR": os.path.dirname(self._listing),
+            }
+
+    def findings(self, output: str, included: Iterable[str]) -> list[Finding] | None:
+        """None if the jobs may have used more than that, or have written more than `output`."""
+        with open(self._listing, "rb") as stream:
+            lookups = {(each[0], each[1:]) for each in os.fsdecode(stream.read()).split("\0") if each}
+        written, read = ({path for kind, path in lookups if kind == wanted} for wanted in "wr")
+        left = {os.path.abspath(path) for path in written if os.path.lexists(path)}
+        # A program that did not load the library shows in that its own account is not in the list.
+        if os.path.abspath(output) not in left or not _normal(included) <= _normal(read):
+            return None
+        if any(not path.startswith(self._ignored) for path in left - {os.path.abspath(output)}):
+            return None
+        inputs = {each for each in lookups if each[1] not in written and not f"{each[1]}/".startswith(self._ignored)}
+        if any(kind in "l!" or (kind == "r" and _has_changed(path)) for kind, path in inputs):
+            return None
+        return sorted({_absence(path) if kind == "-" else (path, _now_at(path, path in read)) for kind, path in inputs})
+
+
+def _absence(path: str) -> Finding:
+    """An absent folder stands for all the headers that were sought in it."""
+    folder = path.rpartition("/")[0]
+    return folder if folder and _now_at(folder, False) == _ABSENT else path, _ABSENT
+
+
+def _has_changed(path: str) -> bool:
+    """Since this process began, so that the job may have read something else than what was hashed."""
+    with contextlib.suppress(OSError):
+        status = os.stat(path)
+        return stat.S_ISREG(status.st_mode) and status.st_mtime_ns >= _BEGAN_NS
+    return True
+
+
+def _normal(paths: Iterable[str]) -> set[str]:
+    return set(map(os.path.normpath, paths))
