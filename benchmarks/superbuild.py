@@ -39,6 +39,7 @@ def lay_out(settings: Settings, folder: Path, *, only_configure: bool = False) -
     with opened(project, ignore) as session:
         folders = {name: empty_folder(folder / name) for name in ("source", "build", "prefix")}
         packages = tuple({name for step in steps.values() if step.compiles for name in step.system_packages})
+        session.builder.isolation.prepare(packages)
         room = session.builder.isolation.room(packages, folder, folders, {}, False)
         projects = []
         for name, step in steps.items():
@@ -58,6 +59,8 @@ def lay_out(settings: Settings, folder: Path, *, only_configure: bool = False) -
                 options = [word for word in words if word.startswith("-D") and not _OURS_ALONE.match(word)]
                 work = arguments[2:] if only_configure else ["INSTALL_COMMAND", "cmake", "--install", "."]
                 arguments = ["SOURCE_SUBDIR", step.build.project_dir, "CMAKE_ARGS"]
+                build = f"{room.path('build')}/{name}-prefix/src/{name}-build"
+                options = [word.replace(room.path("build"), build) for word in options]
                 arguments += [*(word.replace(room.path("source"), source) for word in options), *work]
             arguments += ["COMMAND", "cp", "-af", f"{source}-handed/.", PREFIX]
             projects.append(

@@ -40,8 +40,8 @@ class Runner:
         self.seconds += time.perf_counter() - began
         after = os.times()  # a child's time is added when it has been waited for
         self.cpu_seconds += after.children_user + after.children_system - before.children_user - before.children_system
-        if self.process.returncode:
-            sys.exit(f"a build failed; see {self.log}")
+        if self.process.returncode is not None:
+            print(f"{self.log.stem}: {self.seconds:.0f} s, CPU {self.cpu_seconds:.0f} s", file=sys.stderr, flush=True)
         return self.process.returncode is None
 
 
@@ -63,4 +63,6 @@ def in_turns(commands: Mapping[str, Sequence[Word]], folder: Path) -> dict[str, 
     going = list(runners.values())
     while going:
         going = [each for each in going if each.take_turn()]
+    for failed in (each for each in runners.values() if each.process and each.process.returncode):
+        sys.exit(f"a build failed; see {failed.log}")
     return runners

@@ -15,12 +15,14 @@ from pathlib import Path
 from benchmarks import superbuild
 from benchmarks.bench import Figure, timed
 from rockbuild import Settings
+from rockbuild.builder.caches.launcher.compile import HOST_ALONE_SECONDS
 from rockbuild.config.resolve import resolve_settings
 from rockbuild.engine.runs import ComponentRun, RunRecord, load_run
 
 Graph = dict[tuple[str, ...], list[str]]  # a job's outputs, and its inputs
 _STATEMENT = re.compile(r"(?m)^build (.*?)(?<!\$): \S+(.*)")
 _PATH = re.compile(r"(?:\$.|[^\s|])+")
+_BUILD = re.compile(r"/rockbuild/build/([\w-]+-prefix/src/[\w-]+-build/)?")
 _ENDLESS = 10**6
 
 
@@ -47,7 +49,7 @@ def ninja_graphs(settings: Settings) -> dict[str, Graph]:
         return {
             path.parent.name.removesuffix("-build"): {
                 tuple(_PATH.findall(outputs)): _PATH.findall(inputs)
-                for outputs, inputs in _STATEMENT.findall(path.read_text())
+                for outputs, inputs in _STATEMENT.findall(_BUILD.sub("", path.read_text()))
             }
             for path in Path(folder).glob("build/*-prefix/src/*-build/build.ninja")
         }
@@ -55,19 +57,25 @@ def ninja_graphs(settings: Settings) -> dict[str, Graph]:
 
 def _jobs(component: ComponentRun, graph: Graph, model: Model) -> Iterator[tuple[str, Task]]:
     assert component.usage
-    seconds = {re.sub("^/rockbuild/build/", "", output): end - start for output, start, end in component.usage.jobs}
+    seconds = {_BUILD.sub("", output): end - start for output, start, end in component.usage.jobs}
     makers = {output: f"{component.name}: {outputs[0]}" for outputs in graph for output in outputs}
-    if unknown := seconds.keys() - makers.keys():
-        sys.exit(f"{component.name} ran a job that its graph lacks: {min(unknown)}")
+    for unknown in seconds.keys() - makers.keys():
+        # In the superbuild a project finds packages that it did not declare, and may then number its library otherwise.
+        if (renamed := unknown.rpartition(".")[0]) not in makers:
+            sys.exit(f"{component.name} ran a job that its graph lacks: {unknown}")
+        seconds[renamed] = seconds.pop(unknown)
     for outputs, inputs in graph.items():
         name, took = makers[outputs[0]], max(seconds.get(each, 0.0) for each in outputs)
         needs = (f"{component.name} configure", *(makers[each] for each in inputs if each in makers))
         pieces = dict(component.usage.piece_seconds.get(outputs[0], {}))
         whole = max(took, sum(pieces.values()))
         if model.side_by_side and pieces.pop("host", 0) and pieces:
-            yield f"{name} host", Task(whole - sum(pieces.values()), needs)
-            yield from ((f"{name} {target}", Task(each, (f"{name} host",))) for target, each in pieces.items())
-            yield name, Task(0.0, tuple(f"{name} {target}" for target in pieces))
+            host = whole - sum(pieces.values())
+            alone = min(host, HOST_ALONE_SECONDS * model.configures)  # a chain of compiles alone waits for nothing
+            yield f"{name} alone", Task(alone, needs)
+            rest = pieces | {"host": host - alone}
+            yield from ((f"{name} {piece}", Task(each, (f"{name} alone",))) for piece, each in rest.items())
+            yield name, Task(0.0, tuple(f"{name} {piece}" for piece in rest))
         else:
             yield name, Task(whole, needs)
 

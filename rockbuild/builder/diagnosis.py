@@ -44,6 +44,13 @@ class Diagnosis:
         self._command_follows = False
         self._ending: deque[str] = deque(maxlen=_ENDING_LINES)
 
+    @classmethod
+    def of(cls, lines: list[str]) -> "Diagnosis":
+        diagnosis = cls()
+        for line in lines:
+            diagnosis.feed(line)
+        return diagnosis
+
     def feed(self, line: str) -> None:
         line = _ESCAPES.sub("", line).rstrip()
         if re.match(r"\[\d+/\d+\] |ninja: |-- ", line) and not line.startswith("ninja: error"):

@@ -53,11 +53,18 @@ def open_log(path: Path) -> Iterator[IO[bytes]]:
 
 @contextlib.contextmanager
 def started(
-    builder: Builder, inputs: Inputs, usage: Usage, priority: float = 0.0, log: str = "", *, takes_tokens: bool = True
+    builder: Builder,
+    inputs: Inputs,
+    usage: Usage,
+    priority: float = 0.0,
+    log: str = "",
+    *,
+    takes_tokens: bool = True,
+    confirms_root: bool = False,
 ) -> Iterator[Job]:
     """Once it has a slot. `log` follows the step's name in that of its log."""
     step = inputs.step
-    if step.compiles:  # before taking a slot, since it may wait for downloads
+    if step.compiles and not confirms_root:  # before taking a slot, since it may wait for downloads
         builder.run.listener(Phase(step.name, "build root"))
         builder.isolation.prepare(step.system_packages)
     lease = builder.lease_for(step, priority, takes_tokens=takes_tokens)

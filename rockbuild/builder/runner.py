@@ -5,6 +5,7 @@ import glob
 import itertools
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,14 +29,15 @@ from rockbuild.model.events import Notice
 from rockbuild.model.targets import processor_of, processors_in
 from rockbuild.planner.steps import Step
 from rockbuild.store.folders import scan
-from rockbuild.store.store import Result, Store
+from rockbuild.store.store import DamagedCache, Result, Store
 from rockbuild.store.tree import FOLDER, Entry, Tree, folders_of, nested, normalised, subtree, without
 
 
 def run_step(builder: Builder, inputs: Inputs, usage: Usage, priority: float) -> Result:
     step = inputs.step
     system = detected(step, inputs.source) if step.compiles else None
-    with started(builder, inputs, usage, priority, takes_tokens=system is None or system.TAKES_TOKENS) as job:
+    takes_tokens = system is None or system.TAKES_TOKENS
+    with started(builder, inputs, usage, priority, takes_tokens=takes_tokens, confirms_root=bool(step.checkout)) as job:
         if not step.compiles:
             job.log.write(f"{step.name} is installed as it comes: {len(inputs.source)} files\n".encode())
             installed = inputs.source if step.prebuilt else nested(inputs.source, step.build.install_dir)
@@ -87,13 +89,30 @@ def _attempt(site: Site, system: BuildSystem) -> tuple[Diagnosis, int]:
     """With the number of jobs that it had."""
     job = site.job
     system.furnish(site)
-    system.configure(site)
-    job.enter("build")
-    with job.builder.pool.in_parallel(job.lease):
-        width, began = job.lease.slots, time.monotonic()
-        diagnosis = system.build(site)
-        job.usage.serial_seconds -= time.monotonic() - began
-        return diagnosis, max(width, job.lease.slots)
+    with _root_read_meanwhile(site):
+        system.configure(site)
+        job.enter("build")
+        with job.builder.pool.in_parallel(job.lease):
+            width, began = job.lease.slots, time.monotonic()
+            diagnosis = system.build(site)
+            job.usage.serial_seconds -= time.monotonic() - began
+            return diagnosis, max(width, job.lease.slots)
+
+
+@contextlib.contextmanager
+def _root_read_meanwhile(site: Site) -> Iterator[None]:
+    """Reading a build root takes as long as compiling a developer's edit, and then a core is free."""
+    if not site.step.checkout:
+        yield
+        return
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(site.job.builder.isolation.confirm, site.step.system_packages)
+        try:
+            yield
+        finally:
+            site.workspace.state.resumable &= not isinstance(reading.exception(), DamagedCache)
+            site.workspace.save()
+            reading.result()
 
 
 def _install(site: Site) -> tuple[Tree, list[str]]:
@@ -165,7 +184,7 @@ def _record(job: Job, result: Result) -> Result:
     if peaks.link > peaks.job:
         usage.job_memory, usage.link_memory = peaks.job, max(peaks.link, usage.job_memory)
     else:
-        usage.link_memory = peaks.link
+        usage.job_memory, usage.link_memory = max(peaks.job, usage.job_memory), peaks.link
     usage.total_memory = max(peaks.total, usage.job_memory, usage.link_memory)
     builder.history.learn(step, usage)
     return result

@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ from rockbuild.planner.steps import Step
 from rockbuild.sources.lfs import is_lfs_pointer
 from rockbuild.store.files import empty_folder
 
+UNUSED_HINT = "check the spelling; an option of another version may be gone"
 _KILLED_CODES = (-9, 137)
 _PROGRESS = re.compile(rb"[ \[]*(\d+)/(\d+)(?:\] | Test +#)")
 
@@ -159,7 +161,9 @@ class Site:
         self.downloads += diagnosis.downloads
         diagnosis.killed |= result.code in _KILLED_CODES
         job.usage.cpu_seconds += result.cpu_seconds
-        job.usage.job_memory = max(job.usage.job_memory, result.peak_memory)
+        # A child's peak starts at that of the process that it was forked from.
+        is_its_own = result.peak_memory > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        job.usage.job_memory = max(job.usage.job_memory, result.peak_memory * is_its_own)
         return diagnosis
 
     def run_outside(self, command: list[str]) -> Diagnosis:
@@ -182,9 +186,8 @@ class Site:
     def note_unused(self, options: list[str]) -> None:
         self._builder.history.note_unused_options(digest_json(self.job.inputs.document), options)
         if options:
-            hint = "check the spelling; an option of another version may be gone"
             self._builder.run.listener(
-                Notice(f"{self.step.name} does not use {', '.join(options)}", hint, warning=True)
+                Notice(f"{self.step.name} does not use {', '.join(options)}", UNUSED_HINT, warning=True)
             )
 
     def failure(self, phase: str, diagnosis: Diagnosis) -> RockbuildError:

@@ -8,6 +8,8 @@ import marshal
 import os
 import sys
 
+from rockbuild.store.file_status import signature
+
 Statuses = dict[tuple[str, bool], list[int] | None]  # by path, and whether a link is followed
 
 
@@ -33,10 +35,9 @@ def _request() -> bytes:
 
 def _status(path: str, follow: bool) -> list[int] | None:
     try:
-        status = os.stat(path, follow_symlinks=follow)
+        return signature(os.stat(path, follow_symlinks=follow))
     except OSError:
         return None
-    return [status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def recording(statuses: Statuses, said: list[tuple[int, bytes]]) -> bytes:

@@ -94,6 +94,7 @@ class Smoke:
     ) -> Exit:
         """In `work`, or in a scratch folder. In the sandbox the tree is at a path that it was not built for."""
         builder = self.builder
+        builder.isolation.prepare(())
         with builder.store.scratch() as scratch:
             work = work or scratch / "build"
             for folder in (work, scratch / "smoke"):
@@ -117,7 +118,4 @@ class Smoke:
         """The telling lines, and the log that this writes."""
         log = self.builder.settings.folders.log(name)
         log.write_text(result.output + f"exit status {result.code}\n", encoding="utf-8")
-        diagnosis = Diagnosis()
-        for line in result.output.splitlines():
-            diagnosis.feed(line)
-        return tuple(diagnosis.excerpt()), log
+        return tuple(Diagnosis.of(result.output.splitlines()).excerpt()), log

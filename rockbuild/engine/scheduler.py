@@ -96,7 +96,7 @@ class Scheduler:
             if source is None or not expected.awaited or session.store.has_tree(source):
                 self._sources[step.name] = future = fetchers.submit(self._fetch, step)
                 future.add_done_callback(partial(self._report_failed_fetch, step.name))
-            if step.compiles and (source is None or not expected.awaited):
+            if step.compiles and not step.checkout and (source is None or not expected.awaited):
                 # The step meets any error again.
                 fetchers.submit(self._prepare_root, step)
 

@@ -31,11 +31,8 @@ def failure_report(settings: Settings) -> str:
         raise RockbuildError("no-log", message, hint="run the build that fails first, or check --build-dir")
     lines = [HEAD, *_surroundings(settings)]
     for log, content in failed.items():
-        diagnosis = Diagnosis()
-        for line in content:
-            diagnosis.feed(line)
         commands = [line for line in content[:-_LOG_LINES] if line.startswith("$ ")]
-        lines += [f"\n== {log.name}: the cause", *diagnosis.excerpt()]
+        lines += [f"\n== {log.name}: the cause", *Diagnosis.of(content).excerpt()]
         lines += [f"\n== {log.name}: its commands and its end", *commands, *content[-_LOG_LINES:]]
     return _scrubbed("\n".join([*lines, ""]), settings)
 

@@ -12,7 +12,7 @@ from rockbuild.builder.finish.declared import matching
 from rockbuild.builder.job import Inputs, started
 from rockbuild.builder.pool.history import Usage
 from rockbuild.builder.preflight import check_tools
-from rockbuild.builder.site import Site
+from rockbuild.builder.site import UNUSED_HINT, Site
 from rockbuild.builder.systems import system_of
 from rockbuild.dist.stack import STACK_PATH, Stack, parse_stack
 from rockbuild.engine.against import read_other_tree
@@ -86,9 +86,8 @@ class _Stage:
                 downloads = [*site.downloads, *system.dry_run(site)]
         log, errors = session.folders.log(f"{name}.rehearsal"), []
         if unused := session.builder.history.unused_options(digest_json(document)):
-            hint = "check the spelling; an option of another version may be gone"
             errors.append(
-                RockbuildError("unused-option", f"{name} does not use {', '.join(unused)}", hint=hint, log=log)
+                RockbuildError("unused-option", f"{name} does not use {', '.join(unused)}", hint=UNUSED_HINT, log=log)
             )
         if downloads:
             hint = download_hint(name, "")

@@ -1,10 +1,7 @@
 """The dependency graph of a release. An edge leads from a component to what it needs."""
 
-from __future__ import annotations
-
-from collections.abc import Collection, Iterable, Iterator
-
-import networkx as nx
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from graphlib import CycleError, TopologicalSorter
 
 from rockbuild.basics.errors import UsageError, suggest
 from rockbuild.model.release import Component, Release
@@ -29,26 +26,26 @@ class Graph:
         without: Collection[str] = (),
     ) -> None:
         """`targets` decide which optional dependencies count. With None, none does."""
-        self._all: nx.DiGraph[str] = nx.DiGraph()
-        self._runtime: nx.DiGraph[str] = nx.DiGraph()
-        self._all.add_nodes_from(release.components)
-        self._runtime.add_nodes_from(release.components)
+        self._all: dict[str, dict[str, KeyPath]] = {
+            name: {} for name in release.components
+        }  # with where it is declared
+        self._runtime: dict[str, set[str]] = {name: set() for name in release.components}
         for component in release.components.values():
             for keys, spelling in _declared(component, with_tests):
                 needed = _resolve(release, component, keys, spelling)
-                self._all.add_edge(component.name, needed, keys=keys)
+                self._all[component.name][needed] = keys
                 if keys[0] == "depends":
-                    self._runtime.add_edge(component.name, needed)
+                    self._runtime[component.name].add(needed)
         self._switches: dict[str, dict[str, str]] = {name: {} for name in release.components}
         if targets is not None:
             self._add_optional(release, targets, with_tests, without)
         try:
-            self.order = list(nx.lexicographical_topological_sort(self._all.reverse(copy=False)))
-        except nx.NetworkXUnfeasible:
+            self.order = list(_in_order(self._all))
+        except CycleError:
             raise self._cycle(release) from None
         self._runs_with: dict[str, frozenset[str]] = {}
         for name in self.order:
-            self._runs_with[name] = self.to_run(self._runtime.successors(name)) | {name}
+            self._runs_with[name] = self.to_run(self._runtime[name]) | {name}
 
     def _add_optional(
         self, release: Release, targets: tuple[str, ...], with_tests: bool, without: Collection[str]
@@ -73,26 +70,29 @@ class Graph:
                 )
                 self._switches[name][switch] = "ON" if used else "OFF"
                 if needed and used:
-                    edges.append((name, needed, {"keys": ("optional-depends", spelling)}))
-        self._all.add_edges_from(edges)
-        self._runtime.add_edges_from(edges)
+                    edges.append((name, needed, ("optional-depends", spelling)))
+        for name, needed, keys in edges:
+            self._all[name][needed] = keys
+            self._runtime[name].add(needed)
 
     def _cycle(self, release: Release) -> UsageError:
-        edges = nx.find_cycle(self._all)
+        import networkx  # its import would be a tenth of a `develop` rebuild's overhead
+
+        edges = networkx.find_cycle(networkx.DiGraph({name: list(needs) for name, needs in self._all.items()}))
         route = " -> ".join([edges[0][0], *(edge[1] for edge in edges)])
         closer, needed = edges[-1][:2]
-        where = release.components[closer].where(*self._all.edges[closer, needed]["keys"])
+        where = release.components[closer].where(*self._all[closer][needed])
         return UsageError("cycle", f"dependency cycle: {route}", where=where, hint="remove one of these dependencies")
 
     def needs(self, name: str) -> list[str]:
-        return sorted(self._all.successors(name))
+        return sorted(self._all[name])
 
     def switches(self, name: str) -> dict[str, str]:
         """The CMake variables that tell a component which of its optional dependencies it gets."""
         return self._switches[name]
 
     def is_runtime(self, name: str, needed: str) -> bool:
-        return self._runtime.has_edge(name, needed)
+        return needed in self._runtime[name]
 
     def to_run(self, names: Iterable[str]) -> frozenset[str]:
         """The components and everything that they need at run time."""
@@ -100,14 +100,33 @@ class Graph:
 
     def to_build(self, names: Iterable[str]) -> set[str]:
         """The components and everything that must be built before them."""
-        return {name for layer in nx.bfs_layers(self._all, list(names)) for name in layer}
+        return _reached(self._all, names)
 
     def dependents(self, names: Iterable[str], *, optional: bool = True) -> set[str]:
         """The components and everything that is built on them."""
-        graph = nx.subgraph_view(
-            self._all, filter_edge=lambda *ends: optional or self._all.edges[ends]["keys"][0] != "optional-depends"
-        )
-        return {name for layer in nx.bfs_layers(graph.reverse(copy=False), list(names)) for name in layer}
+        users: dict[str, list[str]] = {name: [] for name in self._all}
+        for name, needs in self._all.items():
+            for needed in (each for each, keys in needs.items() if optional or keys[0] != "optional-depends"):
+                users[needed].append(name)
+        return _reached(users, names)
+
+
+def _in_order(edges: Mapping[str, Iterable[str]]) -> Iterator[str]:
+    """Of those whose needs are met, the first in the alphabet."""
+    sorter, ready = TopologicalSorter(edges), set[str]()
+    sorter.prepare()
+    while ready := ready.union(sorter.get_ready()):
+        yield (name := min(ready))
+        ready.remove(name)
+        sorter.done(name)
+
+
+def _reached(edges: Mapping[str, Iterable[str]], names: Iterable[str]) -> set[str]:
+    reached = set(names)
+    frontier = reached
+    while frontier := {further for name in frontier for further in edges[name]} - reached:
+        reached |= frontier
+    return reached
 
 
 def _declared(component: Component, with_tests: bool) -> Iterator[tuple[KeyPath, str]]:

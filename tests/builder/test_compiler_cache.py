@@ -126,7 +126,7 @@ def test_pieces_run_side_by_side_on_spare_slots_alone_and_give_them_back(monkeyp
     assert max(most) == tokens + 1 and os.read(reading, 9) == b"+" * tokens + b"."
 
 
-def cxx_program(stack, opening):
+def cxx_program(stack, opening, group=("heavy.h",)):
     files = {
         "heavy.h": '#pragma once\n#include <value.h>\n#ifndef WORD\n#define WORD VALUE\n#endif\n#include "mark.h"\n',
         "mark.h": "const char parsed_in = __BASE_FILE__[sizeof __BASE_FILE__ - 2];\n",  # h, or p for main.cpp
@@ -136,7 +136,7 @@ def cxx_program(stack, opening):
         'int main() { printf("%s %c", WORD, parsed_in); }',
     }
     cmake = "enable_language(CXX)\nadd_executable(one-tool main.cpp)\ninstall(TARGETS one-tool)\n" + INCLUDES
-    stack.add("one", cmake, files=files, build={"precompile": [["heavy.h"]]})
+    stack.add("one", cmake, files=files, build={"precompile": [list(group)]})
 
 
 def test_precompiled_headers_are_inputs_like_any_and_need_no_cache(either):
@@ -158,3 +158,19 @@ def test_no_header_is_moved_before_a_files_own_macro(either):
     cxx_program(either, '#define WORD "own"')
     either.build()
     assert either.tool("one") == "own p"
+
+
+def test_a_list_of_headers_that_does_not_suit_the_source_only_costs_time(either):
+    cxx_program(either, "", ["heavy.h", "gone.h"])
+    either.build()
+    assert either.tool("one") == "second p" and "does not suit" in (either.root / "build/logs/one.log").read_text()
+
+
+@pytest.mark.parametrize("head_start", [0.05, 600])
+def test_the_first_piece_runs_alone_for_no_longer_than_its_head_start(monkeypatch, head_start):
+    reading, writing = os.pipe2(os.O_NONBLOCK)
+    os.write(writing, b"+")
+    monkeypatch.setenv("MAKEFLAGS", f"-j --jobserver-auth={reading},{writing}")
+    second, overlapped = threading.Event(), []
+    slots.run_all([lambda: overlapped.append(second.wait(30 if head_start < 1 else 0.3)), second.set], head_start)
+    assert overlapped == [head_start < 1] and second.is_set()

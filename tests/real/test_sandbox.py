@@ -127,3 +127,16 @@ def test_debians_alternatives_are_there_for_a_project_without_a_configure_script
     (sandboxed.source("sum") / "CMakeLists.txt").unlink()
     sandboxed.build("sum")
     assert sandboxed.tool("sum") == "7"
+
+
+def test_what_develop_made_in_a_damaged_root_is_made_again(sandboxed):
+    head = '#if __has_include(<planted.h>)\n#define FROM "planted"\n#else\n#define FROM "pinned"\n#endif'
+    sandboxed.add_program("one", "FROM", head=head, system_packages=["xxd"])
+    sandboxed.run("develop", "one", "--source", sandboxed.source("one"))
+    sandboxed.build("one")
+    roots = (each for each in sandboxed.cache.glob("*/roots/*") if (each / "usr/bin/xxd").exists())
+    [root] = (each for each in roots if not (each / "usr/include/libdrm").exists())
+    write(root / "usr/include/planted.h", "")
+    main = sandboxed.source("one") / "main.c"
+    write(main, main.read_text().replace('"%s"', '"%s!"'))
+    assert "damaged" in sandboxed.build("one").err and sandboxed.tool("one") == "pinned!"

@@ -31,7 +31,10 @@ class Isolation(Protocol):
         """Refuses what cannot work, and returns the Debian packages that this machine must install first."""
 
     def prepare(self, packages: tuple[str, ...]) -> None:
-        """Whatever `room` would have to wait for."""
+        """Makes or checks what a room is built on. This or `confirm` goes with each `room`."""
+
+    def confirm(self, packages: tuple[str, ...]) -> None:
+        """Checks it once it is in use, and raises `DamagedCache` if that was too late."""
 
     def room(
         self,

@@ -13,6 +13,7 @@ from rockbuild.sources.fetcher import Fetcher
 from rockbuild.store.files import remove_tree, swap_into_place
 from rockbuild.store.folders import check_out, matches
 from rockbuild.store.run import Run
+from rockbuild.store.store import DamagedCache
 from rockbuild.store.tree import FOLDER, Entry, Tree, normalised, resolve, with_relative_links, without
 
 LIBRARY_FOLDER = "usr/lib/x86_64-linux-gnu"
@@ -42,6 +43,7 @@ class BuildRoots:
         self._digests: dict[tuple[str, ...], str] = {}
         self._unpacked: dict[tuple[str, ...], dict[str, Tree]] = {}
         self._ready: set[str] = set()
+        self._mended: set[str] = set()
 
     def digest(self, names: tuple[str, ...]) -> str:
         """Stands for the root in a key. It comes from the lock, so it needs no download."""
@@ -58,15 +60,29 @@ class BuildRoots:
 
     def folder(self, names: tuple[str, ...]) -> Path:
         """The packages and all that they need, as hard links into the store. Mount it read-only."""
-        digest = self.digest(names)
-        folder = self.store.root / "roots" / digest[:32]
+        digest, folder = self.digest(names), self._place(names)
         if digest not in self._ready:
             recorded = self.store.recall("roots", digest).get("tree")
             tree = self.store.listing(recorded) if recorded else None
             if tree is None or not matches(self.store, tree, folder):
+                self._mended |= {digest} if folder.is_dir() else set()
                 self._create(self._tree(names), digest, folder)
             self._ready.add(digest)
         return folder
+
+    def _place(self, names: tuple[str, ...]) -> Path:
+        return self.store.root / "roots" / self.digest(names)[:32]
+
+    def unread(self, names: tuple[str, ...]) -> Path:
+        """The folder as it is. Nothing that comes of it counts before `folder` or `confirm` has read it."""
+        return self._place(names) if self._place(names).is_dir() else self.folder(names)
+
+    def confirm(self, names: tuple[str, ...]) -> None:
+        """That it was sound all along."""
+        self.folder(names)
+        if self.digest(names) in self._mended:
+            raise DamagedCache
+        self.packages(names)  # bundling is about to ask
 
     def command(self, package: str, program: str) -> list[str]:
         """Run a pinned program on any host, by way of its own loader and libraries."""

@@ -66,6 +66,9 @@ class Host:
     def prepare(self, packages: tuple[str, ...]) -> None:
         pass
 
+    def confirm(self, packages: tuple[str, ...]) -> None:
+        pass
+
     def room(
         self,
         packages: tuple[str, ...],

@@ -63,6 +63,9 @@ class Sandbox:
     def prepare(self, packages: tuple[str, ...]) -> None:
         self._roots.folder(self._base + packages)
 
+    def confirm(self, packages: tuple[str, ...]) -> None:
+        self._roots.confirm(self._base + packages)
+
     def room(
         self,
         packages: tuple[str, ...],
@@ -72,7 +75,7 @@ class Sandbox:
         gpu: bool,
     ) -> Room:
         root, ours = (
-            self._roots.folder(self._base + packages),
+            self._roots.unread(self._base + packages),
             {"cmake": self.tools.cmake.parents[1], "ninja": self.tools.ninja},
         )
         writable = {**writable, **scratch_folders(scratch, "home", "tmp")}

@@ -16,8 +16,8 @@ from rockbuild.package.product import Product
 from rockbuild.store.run import Run
 from rockbuild.store.tree import FOLDER, all_folders
 
-# The files are finished, so nothing may strip or rewrite them; and nothing may come from this host or its clock.
 _SUMMARY_WIDTH = 79
+# The files are finished, so nothing may strip or rewrite them; and nothing may come from this host or its clock.
 _MACROS = {
     **dict.fromkeys(("debug_package", "__os_install_post", "__arch_install_post", "__spec_install_post"), "%{nil}"),
     "_changelog_trimage": "0",

@@ -4,14 +4,17 @@ import hashlib
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from functools import partial
 
 from . import commands, depfiles, slots
 from .commands import Piece, Split, value_of
+from .entries import Account
 from .pieces import Failed, PieceMaker, run
 
 _FATBIN_SECTION = ".hip_fatbin"
+HOST_ALONE_SECONDS = 10  # by then most files without device code are done
 
 
 def main(words: list[str]) -> int:
@@ -29,6 +32,7 @@ def main(words: list[str]) -> int:
                 if _compile_in_pieces(words, is_hip, scratch, PieceMaker(scratch, cache)):
                     return 0
         except Failed as failure:
+            sys.stderr.buffer.write(failure.said)
             return failure.code
     return os.execvp(words[0], words)
 
@@ -51,10 +55,10 @@ def _compile_in_pieces(words: list[str], is_hip: bool, scratch: str, maker: Piec
         return False
     if is_hip and (split := commands.recognise(jobs)) and os.access(_objcopy(split), os.X_OK):
         _repeat_warnings(text)
-        _write_depfile(split.host.jobs[0], _compile_split(split, scratch, maker))
+        _report(split.host.jobs[0], _compile_split(split, scratch, maker))
     elif not is_hip and (piece := commands.ordinary_piece(words, jobs)):
         _repeat_warnings(text if piece.by_clang else "")
-        _write_depfile(jobs[0], maker.make(piece))
+        _report(jobs[0], [maker.make(piece)])
     else:
         return False
     return True
@@ -67,8 +71,10 @@ def _repeat_warnings(text: str) -> None:
             os.write(2, os.fsencode(line + "\n"))
 
 
-def _write_depfile(job: list[str], files: list[str]) -> None:
-    """Unlike clang's own, it also lists the headers that only device code includes."""
+def _report(job: list[str], accounts: list[Account]) -> None:
+    """The diagnostics, and a depfile. Unlike clang's own, it also lists the headers that only device code includes."""
+    sys.stderr.buffer.write(os.fsencode("".join(each.diagnostics for each in accounts)))
+    files = [path for each in accounts for path in each.included]
     if depfile := next(
         filter(None, (value_of(job, each) for each in ("-dependency-file", "-MF", "-MD", "-MMD"))), None
     ):
@@ -81,8 +87,7 @@ def _objcopy(split: Split) -> str:
     return os.path.join(os.path.dirname(split.bundler[0]), "llvm-objcopy")
 
 
-def _compile_split(split: Split, scratch: str, maker: PieceMaker) -> list[str]:
-    """Returns the files read."""
+def _compile_split(split: Split, scratch: str, maker: PieceMaker) -> list[Account]:
     # The host's code refers to the bundle by its start alone. So it is compiled around a stand-in, which makes it the
     # same for every target list, and the real bundle then replaces the stand-in.
     job = split.host.jobs[0]
@@ -91,20 +96,28 @@ def _compile_split(split: Split, scratch: str, maker: PieceMaker) -> list[str]:
         stream.write(b"rockbuild stand-in")
     replaced = {"-fcuda-include-gpubinary": stand_in, "-o": hollow}
     hollow_job = [replaced.get(before, word) for before, word in zip(["", *job], job, strict=False)]
-    host_files = maker.make(Piece("host", [hollow_job], hollow))
-    if not _has_bundle_section(hollow):  # a file without kernels or device variables embeds nothing
-        shutil.copyfile(hollow, split.host.output)
-        return host_files
+    made: dict[str, Account] = {}
+    failures: list[Failed] = []
 
-    read: dict[str, list[str]] = {}
-    slots.run_all([partial(_make_noting, maker, piece, read) for piece in split.devices])
+    def make_host() -> None:
+        made["host"] = maker.make(Piece("host", [hollow_job], hollow))
+
+    def make_device(piece: Piece) -> None:
+        try:
+            if not failures and ("host" not in made or _has_bundle_section(hollow)):
+                made[piece.name] = maker.make(piece)
+        except Failed as failure:
+            failures.append(failure)
+
+    slots.run_all([make_host, *(partial(make_device, piece) for piece in split.devices)], HOST_ALONE_SECONDS)
+    if not _has_bundle_section(hollow):  # without kernels or device variables, whatever was begun counts for nothing
+        shutil.copyfile(hollow, split.host.output)
+        return [made["host"]]
+    if failures:
+        raise failures[0]
     os.write(2, run(split.bundler))
     run([_objcopy(split), f"--update-section={_FATBIN_SECTION}={split.bundle}", hollow, split.host.output])
-    return host_files + [path for piece in split.devices for path in read[piece.name]]
-
-
-def _make_noting(maker: PieceMaker, piece: Piece, read: dict[str, list[str]]) -> None:
-    read[piece.name] = maker.make(piece)
+    return [made[piece.name] for piece in (split.host, *split.devices)]
 
 
 def _has_bundle_section(path: str) -> bool:

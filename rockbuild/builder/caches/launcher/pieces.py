@@ -7,8 +7,8 @@ So an entry is used only if every one of those paths, those of the headers that 
 import fcntl
 import json
 import os
+import re
 import subprocess
-import sys
 import time
 
 from . import depfiles, entries, precompiled
@@ -27,21 +27,22 @@ _IDLE_VARIABLES = (
     "MAX_JOBS",
     "CMAKE_BUILD_PARALLEL_LEVEL",
 )
+_BY_CHANCE = re.compile(rb"(?i)killed (by )?signal|out of memory|cannot allocate|no space|quota")
 
 
 class Failed(Exception):
-    def __init__(self, code: int) -> None:
-        self.code = code
+    def __init__(self, code: int, said: bytes) -> None:
+        self.code, self.said = code, said
 
 
 def run(job: list[str], environment: dict[str, str] | None = None) -> bytes:
-    """Run a job and return its diagnostics; on failure, print them."""
+    """Returns its diagnostics."""
     done = subprocess.run(job, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment, check=False)
+    if done.returncode < 0:
+        killed = b"error: %s was killed by signal %d\n" % (os.fsencode(job[0]), -done.returncode)
+        raise Failed(128 - done.returncode, done.stdout + killed)
     if done.returncode:
-        sys.stderr.buffer.write(done.stdout)
-        if done.returncode < 0:
-            sys.stderr.buffer.write(b"error: %s was killed by signal %d\n" % (os.fsencode(job[0]), -done.returncode))
-        raise Failed(done.returncode if done.returncode > 0 else 128 - done.returncode)
+        raise Failed(done.returncode, done.stdout)
     return done.stdout
 
 
@@ -50,8 +51,8 @@ class PieceMaker:
         self._scratch, self._cache = scratch, cache
         self._preludes = f"{os.environ['TMPDIR']}/precompiled"
 
-    def make(self, piece: Piece) -> list[str]:
-        """Write the piece's output, print its diagnostics, and return the files that it included."""
+    def make(self, piece: Piece) -> Account:
+        """Write the piece's output."""
         began, headers = time.monotonic(), precompiled.headers_for(piece)
         identity = self._identity(piece, headers) if self._cache else None
         folder = identity and f"{identity[:2]}/{identity[2:]}"
@@ -64,8 +65,7 @@ class PieceMaker:
                 _count(f"entry {piece.name} {folder}/{entries.save(f'{self._cache}/{folder}', piece.output, account)}")
             took = f"took {time.monotonic() - began:.3f} {piece.name} {os.environ['ROCKBUILD_READER']}"
             _count(f"miss {piece.name}\n{took}")
-        os.write(2, os.fsencode(account.diagnostics))
-        return account.included
+        return account
 
     def _compile(self, piece: Piece, already_read: frozenset[str] = frozenset()) -> Account:
         stem = f"{self._scratch}/{digest(piece.name)[:8]}"
@@ -79,6 +79,16 @@ class PieceMaker:
 
     def _compile_after(self, headers: list[str], piece: Piece) -> Account:
         """Always, and not only where it pays, since the object's bytes can differ."""
+        try:
+            return self._compile_on(headers, piece)
+        except Failed as failure:
+            if _BY_CHANCE.search(failure.said):
+                raise
+        # A pin of another version may have inherited the list. If the fault is the file's own, it shows again.
+        own = self._compile(piece)
+        return Account(None, own.included, f"note: build.precompile does not suit this file\n{own.diagnostics}")
+
+    def _compile_on(self, headers: list[str], piece: Piece) -> Account:
         folder = f"{self._preludes}/{digest([headers, precompiled.making(piece, '')])}"
         os.makedirs(folder, exist_ok=True)
         with open(f"{folder}/account", "a+") as note:

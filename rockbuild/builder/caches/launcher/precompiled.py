@@ -33,7 +33,8 @@ def headers_for(piece: Piece) -> list[str]:
 
 def making(piece: Piece, prelude: str) -> Piece:
     """The same for every file with the same flags."""
-    output, words = f"{prelude}.gch", [word for word in piece.compile_job() if word != _source(piece)]
+    output, words = f"{prelude}.gch", piece.compile_job()
+    del words[-1 if piece.by_clang else words.index(_source(piece), words.index("-c"))]
     if not piece.by_clang:
         return Piece(
             "headers", [[*without_options(words, {"-o"}, set()), "-xc++-header", prelude, "-o", output]], output

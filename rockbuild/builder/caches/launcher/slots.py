@@ -22,8 +22,12 @@ def _jobserver() -> tuple[int, int] | None:
     return None
 
 
-def run_all(tasks: Sequence[Callable[[], None]]) -> None:
-    """This process's own slot works through them, and each token that turns up takes one."""
+def run_all(tasks: Sequence[Callable[[], None]], head_start: float = 0.0) -> None:
+    """This process's own slot works through them, and each token that turns up takes one.
+
+    The first runs alone, but for no more than `head_start` seconds.
+    """
+    first_is_done = threading.Event()
     waiting, failures, pipe = list(reversed(tasks)), list[BaseException](), _jobserver()
 
     def run_next() -> None:
@@ -38,6 +42,7 @@ def run_all(tasks: Sequence[Callable[[], None]]) -> None:
             waiting.clear()
 
     def help_out(reading: int, writing: int) -> None:
+        first_is_done.wait(head_start)
         while waiting:
             with contextlib.suppress(BlockingIOError):
                 if select.select([reading], [], [], _POLL_SECONDS)[0] and (token := os.read(reading, 1)):
@@ -49,6 +54,7 @@ def run_all(tasks: Sequence[Callable[[], None]]) -> None:
         helper.start()
     while waiting:
         run_next()
+        first_is_done.set()
     for helper in helpers:
         helper.join()
     if failures:

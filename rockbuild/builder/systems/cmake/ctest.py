@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 from rockbuild.basics.errors import UsageError
 from rockbuild.builder.gpu_launcher import GPU_CHOICES, NOT_RUN, Launcher
+from rockbuild.builder.isolation.buildroot import LIBRARY_FOLDER
 from rockbuild.builder.reads import ALWAYS_REDONE
 from rockbuild.builder.site import Site, Suite, library_folders
 from rockbuild.model.targets import gpu_table
@@ -104,7 +105,7 @@ def _root_libraries(root: Path | None, folder: Path) -> list[str]:
     if root is None:
         return []
     folder.mkdir()
-    for library in root.glob("usr/lib/x86_64-linux-gnu/lib*.so.*"):
+    for library in root.glob(f"{LIBRARY_FOLDER}/lib*.so.*"):
         if library.name not in build_root_spec().host_libraries:
             (folder / library.name).symlink_to(library)
     return [str(folder)]
