@@ -57,7 +57,7 @@ static void note_lookup(char kind, int folder, const char *path) {
 }
 
 static void note(char kind, const char *path) {
-    if (!is_ready || !path || path[0] != '/') return;
+    if (!is_ready || !path || path[0] != '/' || (is_in(path, "/dev") && !is_in(path, "/dev/shm"))) return;
     if (kind != '!' && (is_in(path, value(SKIP)) || (strchr("?l", kind) && is_in(path, value(SKIP_LOOKS))))) return;
     int error = errno;
     char *reader = getenv("ROCKBUILD_READER") ? getenv("ROCKBUILD_READER") : program_invocation_short_name;
@@ -100,6 +100,7 @@ __attribute__((constructor)) static void start(void) {
     if (getenv("ROCKBUILD_LOOKUPS")) {
         int descriptor = syscall(SYS_openat, AT_FDCWD, getenv("ROCKBUILD_LOOKUPS"), O_WRONLY | O_APPEND);
         lookups = fcntl(descriptor, F_DUPFD_CLOEXEC, 200);
+        if (lookups < 0) lookups = fcntl(descriptor, F_DUPFD_CLOEXEC, 3);
         close(descriptor);
     }
     for (int variable = 0; variable < VARIABLES; variable++) {
@@ -160,6 +161,15 @@ DIR *opendir(const char *path) {
     note_lookup(folder ? 'l' : '-', AT_FDCWD, path);
     return folder;
 }
+
+/* GCC opens a system header under the name that this gives. */
+char *realpath(const char *path, char *resolved) {
+    char *found = ((__typeof__(&realpath))dlvsym(RTLD_NEXT, "realpath", "GLIBC_2.3"))(path, resolved);
+    note_lookup(found ? 'r' : '-', AT_FDCWD, path);
+    return found;
+}
+char *__realpath_chk(const char *path, char *resolved, size_t size) { return realpath(path, resolved); }
+char *canonicalize_file_name(const char *path) { return realpath(path, NULL); }
 
 /* Looking and renaming. On x86-64 five words pass any of these calls' arguments on, whatever their types. */
 

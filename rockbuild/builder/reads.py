@@ -14,6 +14,7 @@ from typing import NamedTuple
 from rockbuild.basics.digests import digest_file
 from rockbuild.basics.errors import RockbuildError
 from rockbuild.builder.host_system import include_folders
+from rockbuild.builder.isolation import Isolation
 from rockbuild.builder.isolation.room import Room
 from rockbuild.model.data import TOOLCHAIN
 from rockbuild.store.host_files import LISTED, LOOKED_FOR
@@ -50,11 +51,12 @@ def host_subjects(uses: Collection[Use], work_folder: Path) -> set[str]:
     return {use.path + _SUFFIXES[use.kind] for use in uses if use.path in outside}
 
 
-def install_library(run: Run, room: Room, system_digest: str) -> None:
-    subject, tmp = [digest_file(_SOURCE), system_digest], room.folders["tmp"]
+def install_library(run: Run, room: Room, isolation: Isolation, packages: tuple[str, ...]) -> None:
+    subject, tmp = [digest_file(_SOURCE), isolation.system_digest(())], room.folders["tmp"]
     with run.store.locked("reads-library", run.supervisor.check):
         fields = run.store.recall("reads-library", subject)
         if not fields or not run.store.has(Entry(**fields)):
+            isolation.prepare(packages)
             shutil.copyfile(_SOURCE, tmp / "reads.c")
             command = room.command(["gcc", "-shared", "-fPIC", "-o", "reads.so", "reads.c", "-ldl"], folder="tmp")
             if (result := run.supervisor.run(command, cwd=tmp, env=room.environment)).code:
@@ -89,6 +91,6 @@ def noted(room: Room, *, developed: bool) -> Iterator[dict[str, str]]:
             "LD_PRELOAD": f"{library} {room.environment.get('LD_PRELOAD', '')}".strip(),
             "ASAN_OPTIONS": f"verify_asan_link_order=0:{room.environment.get('ASAN_OPTIONS', '')}",
             "ROCKBUILD_READS": f"{room.path('reads')}/list",
-            "ROCKBUILD_READS_SKIP": ":".join(dict.fromkeys([*skipped, "/dev", "/proc", "/sys"])),
+            "ROCKBUILD_READS_SKIP": ":".join(dict.fromkeys([*skipped, "/proc", "/sys"])),
             "ROCKBUILD_READS_SKIP_LOOKS": ":".join(unlooked),
         }

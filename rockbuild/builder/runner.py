@@ -29,7 +29,7 @@ from rockbuild.model.events import Notice
 from rockbuild.model.targets import processor_of, processors_in
 from rockbuild.planner.steps import Step
 from rockbuild.store.folders import scan
-from rockbuild.store.store import DamagedCache, Result, Store
+from rockbuild.store.store import Result, Store
 from rockbuild.store.tree import FOLDER, Entry, Tree, folders_of, nested, normalised, subtree, without
 
 
@@ -110,7 +110,7 @@ def _root_read_meanwhile(site: Site) -> Iterator[None]:
         try:
             yield
         finally:
-            site.workspace.state.resumable &= not isinstance(reading.exception(), DamagedCache)
+            site.workspace.state.resumable &= not reading.exception()
             site.workspace.save()
             reading.result()
 

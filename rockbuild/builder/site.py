@@ -121,7 +121,7 @@ class Site:
         copy_python_packages(python_packages(step), room.folders["tools"] / "python")
         self.launcher = compiled.install_launcher(step, room)
         if self._is_watched or compiled.uses_launcher(step, room):
-            reads.install_library(builder.run, room, builder.isolation.system_digest(()))
+            reads.install_library(builder.run, room, builder.isolation, step.system_packages)
         room.environment.update(PYTHONPATH=f"{room.path('tools')}/python", SOURCE_DATE_EPOCH=str(step.epoch))
         if not room.sealed:  # a build folder in a run path would change the bytes
             room.environment.update(

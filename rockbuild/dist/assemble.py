@@ -100,29 +100,47 @@ def _stage(store: Store, tree: Tree, dist: Path, intact: set[str], staging: Path
     return set(fresh)
 
 
+def _replace_in_place(store: Store, tree: Tree, dist: Path, paths: set[str], staging: Path) -> None:
+    """One file is replaced in one step too. The description goes first, so that no kill leaves a file unowned."""
+    staging.mkdir()
+    copies = {path: f"{staging}/{at}" for at, path in enumerate(sorted(paths, key=lambda path: path != STACK_PATH))}
+    for path, copy in copies.items():
+        store.place(tree[path], copy)
+    for path, copy in copies.items():
+        os.replace(copy, dist / path)
+
+
 def assemble(store: Store, shelf: Shelf, folders: Folders, tree: Tree, record: TreeRecord) -> set[str] | None:
     """Returns the paths that were written anew, or None if the tree was already in place and untouched."""
     dist, staging = folders.dist, folders.dist.with_name(_STAGING)
     survey = Survey(dist, unreadable_ok=True)
     wanted = {path for path, entry in tree.items() if entry != FOLDER}
-    intact = {path for path in record.untouched(survey) if tree.get(path) == tuple(record.files[path][0])}
-    if intact == wanted == survey.statuses.keys() - survey.folders and _has_just_these_folders(survey, tree):
+    untouched = record.untouched(survey)
+    intact = {path for path in untouched if tree.get(path) == tuple(record.files[path][0])}
+    is_in_shape = untouched == wanted == survey.statuses.keys() - survey.folders and _has_just_these_folders(
+        survey, tree
+    )
+    if is_in_shape and intact == wanted:
         return None
 
     record.verified = False
     record.save(folders)  # marks dist/rocm as ours before it exists
     remove_tree(staging)
     try:
-        theirs = users_files(dist, record, survey)
-        fresh = _stage(store, tree, dist, intact, staging)
-        shelf.take(dist, theirs)
-        swap_into_place(staging, dist)
+        if is_in_shape and len(wanted - intact - {STACK_PATH}) <= 1:
+            _replace_in_place(store, tree, dist, fresh := wanted - intact, staging)
+            statuses = survey.statuses | {path: os.lstat(dist / path) for path in fresh}
+        else:
+            theirs = users_files(dist, record, survey)
+            fresh = _stage(store, tree, dist, intact, staging)
+            shelf.take(dist, theirs)
+            swap_into_place(staging, dist)
+            remove_tree(staging)
+            statuses = dict(walk(str(dist)))  # only now, since that moved the change time of every shared file
     finally:
         remove_tree(staging)
 
-    # Only now, since unlinking the old tree moved the change time of every shared file.
-    statuses = {path: status for path, status in walk(str(dist)) if path in wanted}
-    wait_until_settled(max(status.st_ctime_ns for status in statuses.values()))
-    record.files = {path: (tree[path], signature(status)) for path, status in statuses.items()}
+    wait_until_settled(max(statuses[path].st_ctime_ns for path in wanted))
+    record.files = {path: (tree[path], signature(statuses[path])) for path in wanted}
     record.inode = dist.lstat().st_ino
     return fresh

@@ -1,7 +1,9 @@
 """The compiler cache never changes a byte."""
 
 import os
+import tempfile
 import threading
+from pathlib import Path
 
 import pytest
 from support.stack import script, snapshot, write
@@ -62,6 +64,40 @@ def test_a_header_that_appears(either):
     write(either.source("one") / "first/probed.h", "")
     either.build()
     assert either.tool("one") == "probed"
+
+
+def test_a_link_among_system_headers_that_comes_to_lead_elsewhere(either):
+    files = {f"first/{name}/value.h": f'#define VALUE "{name}"' for name in ("v1", "v2")}
+    either.add_program(
+        "one", "VALUE", "target_include_directories(one-tool SYSTEM PRIVATE first)", files, "#include <current/value.h>"
+    )
+    for name in ("v1", "v2"):
+        (either.source("one") / "first/current").unlink(missing_ok=True)
+        (either.source("one") / "first/current").symlink_to(name)
+        either.build()
+        assert either.tool("one") == name
+
+
+def test_a_build_folder_in_shared_memory(stack):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        for word in ("old", "new"):
+            stack.add("one", "add_library(one STATIC one.c)\ninstall(TARGETS one)", languages="C")
+            write(stack.source("one") / "one.c", f'const char *word = "the {word} one";')
+            stack.build("--build-dir", folder)
+            assert f"the {word} one".encode() in Path(folder, "dist/rocm/lib/libone.a").read_bytes()
+
+
+def test_a_source_from_a_pipe_and_few_descriptors(either):
+    compile_it = 'ulimit -n 99; "$1" gcc -x c -c - -o piped.o < "$2"; "$1" gcc -x c -c "$2" -o named.o'
+    cmake = f"""
+        execute_process(COMMAND sh -ec [[{compile_it}]] sh ${{CMAKE_C_COMPILER_LAUNCHER}} ${{CMAKE_SOURCE_DIR}}/input
+            WORKING_DIRECTORY ${{CMAKE_BINARY_DIR}} COMMAND_ERROR_IS_FATAL ANY)
+        install(FILES ${{CMAKE_BINARY_DIR}}/piped.o TYPE DATA)
+    """
+    for word in ("old", "new"):
+        either.add("one", cmake, files={"input": f'const char *word = "the {word} one";'})
+        either.build()
+        assert f"the {word} one".encode() in (either.dist / "share/piped.o").read_bytes()
 
 
 @pytest.mark.parametrize("option", ["@${CMAKE_SOURCE_DIR}/input", "-specs=${CMAKE_SOURCE_DIR}/input"])

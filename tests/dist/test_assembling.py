@@ -51,6 +51,20 @@ def test_only_what_differs_is_written_and_then_needs_verifying(put, folders):
     assert put({"one/tool": "#!tool"}) == {STACK_PATH} and not set_aside(folders)
 
 
+def test_one_changed_file_leaves_all_others_alone_and_a_kill_before_it_loses_nothing(put, folders, monkeypatch):
+    put()
+    before, replace = (folders.dist / "one/tool").stat(), os.replace
+    assert put(TEXTS | {"two/1": "y"}) == {"two/1", STACK_PATH}
+    assert (folders.dist / "one/tool").stat().st_ctime_ns == before.st_ctime_ns
+    assert put(TEXTS | {"two/1": "y"}) is None
+
+    with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
+        killed.setattr(os, "replace", lambda old, new: 1 / 0 if str(new).endswith("two/1") else replace(old, new))
+        put(TEXTS | {"two/1": "z"})
+    assert (folders.dist / "two/1").read_text() == "y" and not TreeRecord.load(folders).verified
+    assert put(TEXTS | {"two/1": "z"}) and not set_aside(folders)
+
+
 CHANGES = {
     "file removed": (lambda dist: (dist / "two/1").unlink(), {}),
     "file's mode": (lambda dist: (dist / "one/tool").chmod(0o600), {}),

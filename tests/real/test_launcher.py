@@ -193,6 +193,12 @@ def test_the_host_piece_takes_precompiled_headers_and_sees_their_edits(hip):
     assert before != hip.run() == hip.run(cached=False) and "host" in hip.compiled
 
 
+def test_a_project_may_clear_the_environment(hip):
+    command = [sys.executable, "-I", "-S", "-B", LAUNCHER / "run.py", *hip.command()]
+    subprocess.run(command, cwd=hip.folder, env={}, check=True)
+    assert (hip.folder / "a.o").read_bytes() == hip.run()
+
+
 def test_damaged_entries_are_not_used(hip):
     good = hip.run()
     for entry in (hip.folder / "cache").glob("*/*/*"):

@@ -43,7 +43,8 @@ class BuildRoots:
         self._digests: dict[tuple[str, ...], str] = {}
         self._unpacked: dict[tuple[str, ...], dict[str, Tree]] = {}
         self._ready: set[str] = set()
-        self._mended: set[str] = set()
+        self._in_use: set[str] = set()
+        self._mended_in_use: set[str] = set()
 
     def digest(self, names: tuple[str, ...]) -> str:
         """Stands for the root in a key. It comes from the lock, so it needs no download."""
@@ -65,7 +66,7 @@ class BuildRoots:
             recorded = self.store.recall("roots", digest).get("tree")
             tree = self.store.listing(recorded) if recorded else None
             if tree is None or not matches(self.store, tree, folder):
-                self._mended |= {digest} if folder.is_dir() else set()
+                self._mended_in_use |= self._in_use & {digest}
                 self._create(self._tree(names), digest, folder)
             self._ready.add(digest)
         return folder
@@ -75,14 +76,16 @@ class BuildRoots:
 
     def unread(self, names: tuple[str, ...]) -> Path:
         """The folder as it is. Nothing that comes of it counts before `folder` or `confirm` has read it."""
-        return self._place(names) if self._place(names).is_dir() else self.folder(names)
+        if not self._place(names).is_dir():
+            return self.folder(names)
+        self._in_use.add(self.digest(names))
+        return self._place(names)
 
     def confirm(self, names: tuple[str, ...]) -> None:
         """That it was sound all along."""
         self.folder(names)
-        if self.digest(names) in self._mended:
+        if self.digest(names) in self._mended_in_use:
             raise DamagedCache
-        self.packages(names)  # bundling is about to ask
 
     def command(self, package: str, program: str) -> list[str]:
         """Run a pinned program on any host, by way of its own loader and libraries."""

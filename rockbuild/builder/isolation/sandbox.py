@@ -65,6 +65,9 @@ class Sandbox:
 
     def confirm(self, packages: tuple[str, ...]) -> None:
         self._roots.confirm(self._base + packages)
+        # Bundling is about to ask for these.
+        self._roots.packages(self._base + packages)
+        self._roots.folder(("patchelf",))
 
     def room(
         self,

@@ -12,7 +12,7 @@ _OPAQUE = re.compile(
     r"|stack-usage|save-optimization-record.*|optimization-record.*|(cs-|auto-)?profile.*|branch-probabilities"
     r"|test-coverage|dump-.*|opt-info.*|callgraph-info.*|embed-.*|record-(command-line|gcc-switches))"
 )
-_NO_PLAIN_OBJECT = re.compile(r"-(E|S|M|MM|MG|v|H|###|Wp,-M.*|emit-llvm|fsyntax-only)")
+_NO_PLAIN_OBJECT = re.compile(r"-(E|S|M|MM|MG|v|H|###|Wp,-M.*|emit-llvm|fsyntax-only)?")  # a lone - is standard input
 # Each of these changes how the device code is embedded, or which there is.
 _UNSPLITTABLE = re.compile(
     r"-(mcmodel.*|-(offload|cuda)-(device|host)-only|-offload-new-driver|-(offload|cuda-gpu)-arch=native"

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 
 
 def digest(data: object) -> str:
@@ -25,7 +26,7 @@ def program_digest(name: str) -> str | None:
     """None for a script. The first compile of a build notes it for the others, since a compiler is large."""
     path = os.path.realpath(shutil.which(name) or name)
     status = os.stat(path)
-    note = f"{os.environ['TMPDIR']}/program-{digest([path, status.st_ino, status.st_mtime_ns, status.st_size])}"
+    note = f"{tempfile.gettempdir()}/program-{digest([path, status.st_ino, status.st_mtime_ns, status.st_size])}"
     with contextlib.suppress(OSError):
         return os.readlink(note)
     with open(path, "rb") as stream:

@@ -11,7 +11,8 @@ from .digests import file_digest
 
 Finding = tuple[str, str]  # a path, and what was there: one of these, or the digest of a file that was read
 _ABSENT, _FOLDER, _UNREAD = "absent", "folder", "unread"
-_IDLE_FOLDERS = ("/dev/", "/proc/", "/sys/")
+_IDLE_FOLDERS = ("/proc/", "/sys/")
+_IDLE_DEVICES = ("/dev/null", "/dev/urandom")
 _BEGAN_NS = time.time_ns()
 
 
@@ -37,8 +38,11 @@ class Watch:
 
     @contextlib.contextmanager
     def environment(self) -> Iterator[dict[str, str]]:
+        open(self._listing, "wb").close()
+        if "ROCKBUILD_READS_LIBRARY" not in os.environ:  # the project has cleared it, and with it the cache
+            yield dict(os.environ)
+            return
         with open(os.environ["ROCKBUILD_READS_LIBRARY"], "rb") as library:
-            open(self._listing, "wb").close()
             path = f"/proc/{os.getpid()}/fd/{library.fileno()}"  # the loader would split its own at spaces
             yield os.environ | {
                 "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {path}".strip(),
@@ -47,16 +51,20 @@ class Watch:
                 "TMPDIR": os.path.dirname(self._listing),
             }
 
-    def findings(self, output: str, included: Iterable[str]) -> list[Finding] | None:
+    def findings(self, output: str, included: Sequence[str]) -> list[Finding] | None:
         """None if the jobs may have used more than that, or have written more than `output`."""
         with open(self._listing, "rb") as stream:
             lookups = {(each[0], each[1:]) for each in os.fsdecode(stream.read()).split("\0") if each}
+        lookups = {each for each in lookups if each[1] not in _IDLE_DEVICES}
         written, read = ({path for kind, path in lookups if kind == wanted} for wanted in "wr")
         left = {os.path.abspath(path) for path in written if os.path.lexists(path)}
         # A program that did not load the library shows in that its own account is not in the list.
         if os.path.abspath(output) not in left or not _normal(included) <= _normal(read):
             return None
-        if any(not path.startswith(self._ignored) for path in left - {os.path.abspath(output)}):
+        others = left - {os.path.abspath(output)}
+        if any(not path.startswith(self._ignored) for path in others) or any(
+            path.startswith(self._ignored) for path in included
+        ):
             return None
         inputs = {each for each in lookups if each[1] not in written and not f"{each[1]}/".startswith(self._ignored)}
         if any(kind in "l!" or (kind == "r" and _has_changed(path)) for kind, path in inputs):
@@ -71,10 +79,10 @@ def _absence(path: str) -> Finding:
 
 
 def _has_changed(path: str) -> bool:
-    """Since this process began, so that the job may have read something else than what was hashed."""
+    """Since this process began, so that the job may have read something else than what was hashed. A pipe has."""
     with contextlib.suppress(OSError):
         status = os.stat(path)
-        return stat.S_ISREG(status.st_mode) and status.st_mtime_ns >= _BEGAN_NS
+        return status.st_mtime_ns >= _BEGAN_NS if stat.S_ISREG(status.st_mode) else not stat.S_ISDIR(status.st_mode)
     return True
 
 

@@ -9,6 +9,7 @@ import json
 import os
 import re
 import subprocess
+import tempfile
 import time
 
 from . import depfiles, entries, precompiled
@@ -17,7 +18,7 @@ from .digests import digest, program_digest
 from .entries import Account
 from .lookups import Watch, still_hold
 
-_FORMAT = "3"
+_FORMAT = "4"
 _IDLE_VARIABLES = (
     "ROCKBUILD_",
     "MAKEFLAGS",
@@ -49,7 +50,7 @@ def run(job: list[str], environment: dict[str, str] | None = None) -> bytes:
 class PieceMaker:
     def __init__(self, scratch: str, cache: str) -> None:
         self._scratch, self._cache = scratch, cache
-        self._preludes = f"{os.environ['TMPDIR']}/precompiled"
+        self._preludes = f"{tempfile.gettempdir()}/precompiled"
 
     def make(self, piece: Piece) -> Account:
         """Write the piece's output."""
@@ -89,19 +90,21 @@ class PieceMaker:
         return Account(None, own.included, f"note: build.precompile does not suit this file\n{own.diagnostics}")
 
     def _compile_on(self, headers: list[str], piece: Piece) -> Account:
-        folder = f"{self._preludes}/{digest([headers, precompiled.making(piece, '')])}"
+        folder = f"{self._preludes}/{digest([headers, precompiled.making(piece, ''), _surroundings()])}"
         os.makedirs(folder, exist_ok=True)
-        with open(f"{folder}/account", "a+") as note:
+        with open(f"{folder}/latest", "a+") as note:
             fcntl.flock(note, fcntl.LOCK_EX)
             note.seek(0)
-            shared = Account(*json.loads(text)) if (text := note.read()) else None
-            if shared is None or not still_hold(shared.findings or ()):
-                with open(f"{folder}/prelude.h", "w", errors="surrogateescape") as prelude:
-                    prelude.writelines(f'#include "{header}"\n' for header in headers)
+            prelude, *fields = json.loads(note.read() or '["", null, [], ""]')
+            shared = Account(*fields)
+            if not prelude or not still_hold(shared.findings or ()):
+                prelude = f"{folder}/{len(os.listdir(folder))}.h"  # others may still be using the last
+                with open(prelude, "w", errors="surrogateescape") as stream:
+                    stream.writelines(f'#include "{header}"\n' for header in headers)
+                shared = self._compile(precompiled.making(piece, prelude))
                 note.truncate(0)
-                shared = self._compile(precompiled.making(piece, prelude.name))
-                json.dump(shared, note)
-        own = self._compile(precompiled.using(piece, f"{folder}/prelude.h"), frozenset(shared.included))
+                json.dump([prelude, *shared], note)
+        own = self._compile(precompiled.using(piece, prelude), frozenset(shared.included))
         findings = None if shared.findings is None or own.findings is None else shared.findings + own.findings
         return Account(findings, own.included + shared.included, shared.diagnostics + own.diagnostics)
 
@@ -114,8 +117,11 @@ class PieceMaker:
             for job in jobs
             for word in [*job, "<end>"]
         ]
-        environment = sorted(each for each in os.environ.items() if not each[0].startswith(_IDLE_VARIABLES))
-        return digest([_FORMAT, programs, environment, os.getcwd(), words, headers]) if all(programs) else None
+        return digest([_FORMAT, programs, _surroundings(), words, headers]) if all(programs) else None
+
+
+def _surroundings() -> object:
+    return os.getcwd(), sorted(each for each in os.environ.items() if not each[0].startswith(_IDLE_VARIABLES))
 
 
 def _count(event: str) -> None:
