@@ -1,5 +1,6 @@
 """Runs the cases on an otherwise idle machine, and prints the table of docs/performance.md."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -46,6 +47,7 @@ CASES = {
     "--cache-dir", type=click.Path(path_type=Path), default=default_cache_dir, help="Gets the default profile."
 )
 def main(cases: tuple[str, ...], cache_dir: Path) -> None:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command would compile its modules first
     cache_dir = cache_dir.resolve()
     cache_dir.mkdir(parents=True, exist_ok=True)
     # In the cache's file system, so that its copies can be hard links. A failed run's folder is kept for its log.

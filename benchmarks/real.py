@@ -108,7 +108,12 @@ def develop_share(bench: Bench) -> Iterator[Figure]:
         jobs = next(each.usage.jobs for each in run.components if each.name == "rocfft" and each.usage)
         shares.append(seconds - (max(end for _, _, end in jobs) - min(start for _, start, _ in jobs)))
     python = median_seconds([sys.executable, "-c", "pass"], bench.folder, 21)
-    yield Figure.ratio("Our share of a `develop` rebuild, to `python -c pass`", statistics.median(shares[1:]), python)
+    share = statistics.median(shares[1:])
+    yield Figure(
+        "Our share of a `develop` rebuild, to `python -c pass`",
+        f"{share / python:.0f}",
+        f"{share:.2f} s / {python:.4f} s",
+    )
 
 
 def clr_patch(bench: Bench) -> Iterator[Figure]:

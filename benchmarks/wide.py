@@ -1,6 +1,8 @@
 """Simulates the cold build that a build folder recorded on more cores, from each job's duration and ninja's graphs.
 
-python -m benchmarks.wide BUILD-DIR
+python -m benchmarks.wide BUILD-DIR [OTHER-BUILD-DIR...]
+
+Each other cold build, on other cores, is predicted from the first one's jobs.
 """
 
 import heapq
@@ -122,17 +124,21 @@ def simulate(tasks: dict[str, Task], cores: int) -> float:
     return now
 
 
-def figures(settings: Settings) -> Iterator[Figure]:
+def figures(settings: Settings, *others: Settings) -> Iterator[Figure]:
     run, graphs = load_run(settings.folders), ninja_graphs(settings)
     ours, theirs, bare = (tasks_of(run, graphs, model) for model in (ROCKBUILD, SUPERBUILD, JOBS_ALONE))
 
     ratio = Figure.ratio
     yield ratio(f"Simulated on {run.jobs} cores, to the real run", simulate(ours, run.jobs), run.seconds)
+    for other in (load_run(each.folders) for each in others):
+        own = tasks_of(other, graphs, ROCKBUILD)
+        predicted = simulate({name: ours[name] if ": " in name else task for name, task in own.items()}, other.jobs)
+        yield ratio(f"Predicted for {other.jobs} cores, to the real run", predicted, other.seconds)
     for cores in (16, 64, 256):
         yield ratio(f"Simulated on {cores} cores, to the superbuild", simulate(ours, cores), simulate(theirs, cores))
     yield ratio("Simulated on 64 cores, to the longest chain of jobs", simulate(ours, 64), simulate(bare, _ENDLESS))
 
 
 if __name__ == "__main__":
-    for figure in figures(resolve_settings({"build_dir": sys.argv[1]})):
+    for figure in figures(*(resolve_settings({"build_dir": each}) for each in sys.argv[1:])):
         print(f"| {figure.work} | {figure.result} | {figure.basis} |")
