@@ -53,23 +53,27 @@ class Watch:
 
     def findings(self, output: str, included: Sequence[str]) -> list[Finding] | None:
         """None if the jobs may have used more than that, or have written more than `output`."""
-        with open(self._listing, "rb") as stream:
-            lookups = {(each[0], each[1:]) for each in os.fsdecode(stream.read()).split("\0") if each}
-        lookups = {each for each in lookups if each[1] not in _IDLE_DEVICES}
+        lookups = self._lookups()
         written, read = ({path for kind, path in lookups if kind == wanted} for wanted in "wr")
-        left = {os.path.abspath(path) for path in written if os.path.lexists(path)}
-        # A program that did not load the library shows in that its own account is not in the list.
-        if os.path.abspath(output) not in left or not _normal(included) <= _normal(read):
-            return None
-        others = left - {os.path.abspath(output)}
-        if any(not path.startswith(self._ignored) for path in others) or any(
-            path.startswith(self._ignored) for path in included
-        ):
+        if not self._agrees(written, read, output, included):
             return None
         inputs = {each for each in lookups if each[1] not in written and not f"{each[1]}/".startswith(self._ignored)}
         if any(kind in "l!" or (kind == "r" and _has_changed(path)) for kind, path in inputs):
             return None
         return sorted({_absence(path) if kind == "-" else (path, _now_at(path, path in read)) for kind, path in inputs})
+
+    def _lookups(self) -> set[tuple[str, str]]:
+        """Each a kind and a path."""
+        with open(self._listing, "rb") as stream:
+            words = os.fsdecode(stream.read()).split("\0")
+        return {(each[0], each[1:]) for each in words if each and each[1:] not in _IDLE_DEVICES}
+
+    def _agrees(self, written: set[str], read: set[str], output: str, included: Sequence[str]) -> bool:
+        """With the compiler's own account. A program that did not load the library would show here."""
+        left, output = {os.path.abspath(path) for path in written if os.path.lexists(path)}, os.path.abspath(output)
+        wrote_it_alone = output in left and all(path.startswith(self._ignored) for path in left - {output})
+        is_covered = _normal(included) <= _normal(read) and not any(path.startswith(self._ignored) for path in included)
+        return wrote_it_alone and is_covered
 
 
 def _absence(path: str) -> Finding:
