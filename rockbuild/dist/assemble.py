@@ -117,19 +117,18 @@ def assemble(store: Store, shelf: Shelf, folders: Folders, tree: Tree, record: T
     wanted = {path for path, entry in tree.items() if entry != FOLDER}
     untouched = record.untouched(survey)
     intact = {path for path in untouched if tree.get(path) == tuple(record.files[path][0])}
-    is_in_shape = untouched == wanted == survey.statuses.keys() - survey.folders and _has_just_these_folders(
-        survey, tree
-    )
-    if is_in_shape and intact == wanted:
+    present, stale = survey.statuses.keys() - survey.folders, wanted - intact
+    is_in_shape = untouched == wanted == present and _has_just_these_folders(survey, tree)
+    if is_in_shape and not stale:
         return None
 
     record.verified = False
     record.save(folders)  # marks dist/rocm as ours before it exists
     remove_tree(staging)
     try:
-        if is_in_shape and len(wanted - intact - {STACK_PATH}) <= 1:
-            _replace_in_place(store, tree, dist, fresh := wanted - intact, staging)
-            statuses = survey.statuses | {path: os.lstat(dist / path) for path in fresh}
+        if is_in_shape and len(stale - {STACK_PATH}) <= 1:
+            _replace_in_place(store, tree, dist, stale, staging)
+            fresh, statuses = stale, survey.statuses | {path: os.lstat(dist / path) for path in stale}
         else:
             theirs = users_files(dist, record, survey)
             fresh = _stage(store, tree, dist, intact, staging)

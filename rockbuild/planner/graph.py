@@ -26,9 +26,8 @@ class Graph:
         without: Collection[str] = (),
     ) -> None:
         """`targets` decide which optional dependencies count. With None, none does."""
-        self._all: dict[str, dict[str, KeyPath]] = {
-            name: {} for name in release.components
-        }  # with where it is declared
+        # Each edge has the keys of the recipe that declare it.
+        self._all: dict[str, dict[str, KeyPath]] = {name: {} for name in release.components}
         self._runtime: dict[str, set[str]] = {name: set() for name in release.components}
         for component in release.components.values():
             for keys, spelling in _declared(component, with_tests):
