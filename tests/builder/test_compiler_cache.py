@@ -35,6 +35,7 @@ def test_only_what_changed_is_compiled_and_the_bytes_are_those_without_it(either
     [
         ('#include "input"', "VALUE", '#define VALUE "old"', '#define VALUE "new"'),
         (embedding('".incbin"'), "data", "old", "new"),
+        (embedding('".INCBIN"'), "data", "old", "new"),
         (embedding(r'".\151ncbin"'), "data", "old", "new"),
         (
             "#define WORD(x) #x\n" + embedding('"." WORD(inc)' + "\n" * 12 + '"lude"'),
@@ -43,7 +44,7 @@ def test_only_what_changed_is_compiled_and_the_bytes_are_those_without_it(either
             '.ascii "new"\n',
         ),
     ],
-    ids=["header", "incbin", "incbin with an escape", "include from a macro"],
+    ids=["header", "incbin", "upper case", "incbin with an escape", "include from a macro"],
 )
 def test_an_edit_to_whatever_a_compile_reads(either, head, text, old, new):
     either.add_program("one", text, INCLUDES, {"input": old}, head)
