@@ -1,19 +1,14 @@
 """What must not drift: keys, and the manual."""
 
 import re
+import runpy
 from pathlib import Path
 
-import click
 import pytest
 from radon.visitors import ComplexityVisitor
 
-from rockbuild.cli.commands import COMMANDS
-from rockbuild.cli.dispatch import rockbuild
-from rockbuild.model import schema
-from rockbuild.model.fields import Table
-
 CHECKOUT = Path(__file__).parents[1]
-PAGES = [CHECKOUT / "README.md", CHECKOUT / "CONTRIBUTING.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+PAGES = [CHECKOUT / "README.md", CHECKOUT / "CONTRIBUTING.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
 
 
 def test_golden_keys(stack):
@@ -32,22 +27,10 @@ def test_golden_keys(stack):
     }
 
 
-def test_every_command_and_option_is_documented():
-    page = (CHECKOUT / "docs/commands.md").read_text()
-    pending = [(name, rockbuild.get_command(click.Context(rockbuild), name)) for name in COMMANDS]
-    absent = set()
-    for name, command in pending:
-        pending += [(f"{name} {inner}", each) for inner, each in getattr(command, "commands", {}).items()]
-        options = [word for each in command.params for word in each.opts + each.secondary_opts if word.startswith("--")]
-        absent |= {word for word in [name, *options] if not re.search(rf"`{word}(?![\w-])", page)}
-    assert absent == set()
-
-
-def test_every_manifest_key_is_documented():
-    page = (CHECKOUT / "docs/manifests.md").read_text()
-    tables = [each for each in vars(schema).values() if isinstance(each, type) and issubclass(each, Table)]
-    keys = {name.replace("_", "-") for table in tables for name in table.model_fields}
-    assert {key for key in keys if not re.search(rf"`\[?{key}(?![\w-])", page)} == set()
+def test_the_reference_pages_are_up_to_date():
+    pages = runpy.run_path(str(CHECKOUT / "ci/reference.py"))["pages"]()
+    outdated = [path.name for path, text in pages.items() if path.read_text() != text]
+    assert outdated == [], "docs/reference no longer matches the code; run: python ci/reference.py"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,7 +1,6 @@
 """Every name in the user docs works: commands, options, examples, modules and the Python API."""
 
 import importlib
-import inspect
 import json
 import os
 import re
@@ -21,8 +20,6 @@ CHECKOUT = Path(__file__).parents[1]
 PAGES = {path.name: path.read_text() for path in sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")])}
 FENCED = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```$")
 GROUPS = ("cache", "patch")
-# Options whose keyword is not their name, and those that only the command line has.
-KEYWORDS = {"set": "overrides", "mirror": "mirrors", "json": None, "verbose": None, "quiet": None}
 
 
 def blocks(language):
@@ -91,13 +88,6 @@ def test_a_toml_example_loads_as_what_it_is(stack, text):
     else:
         write(site, text if "format" in keys else head + text)
         assert keys["components"].keys() <= set(rockbuild.load(site).components)
-
-
-def test_settings_has_a_keyword_for_every_common_option():
-    section = PAGES["commands.md"].partition("## Common options")[2].partition("\n## ")[0]
-    options = re.findall(r"(?m)^\| (?:`-\w`, )?`--([\w-]+)", section)
-    keywords = {KEYWORDS.get(option, option.replace("-", "_")) for option in options} - {None}
-    assert len(keywords) > 30 and keywords - inspect.signature(rockbuild.Settings).parameters.keys() == set()
 
 
 def test_the_api_has_the_documented_names(stack):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 class RockbuildError(Exception):
-    """A fetch, build or check failed. `reason` is a stable word from docs/errors.md; the message is for people."""
+    """A fetch, build or check failed. `reason` is a stable word from reasons.toml; the message is for people."""
 
     exit_code = 1
     # This is the folder and manifest of the build that failed. In a nightly they differ from the command's own.

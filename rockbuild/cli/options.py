@@ -21,7 +21,7 @@ from rockbuild.package.formats import FORMATS
 TOP_LEVEL_OPTIONS = ("--help", "-h", "--version")  # These belong to `rockbuild` itself, and not to a command.
 PROJECT = ("build_dir", RELEASE, VARIANT, "host")  # These settings and groups decide which steps there are.
 _COMPLETERS = {"targets": completion.targets, "profile": completion.profiles}
-_OUTPUT_GROUP = "Output"
+OUTPUT_GROUP = "Output"
 _OUTPUT_OPTIONS = {
     "as_json": ("--json", "Print one JSON object on standard output."),
     "verbose": ("-v --verbose", "Print every phase of every component, as plain lines."),
@@ -71,7 +71,7 @@ def common_options() -> dict[click.Option, tuple[str, str]]:
             undo_option = _option(setting.undo_name, setting.undo, f"Forget an earlier --{setting.option}.")
             options[undo_option] = (setting.group, name)
     for name, (usage, help) in _OUTPUT_OPTIONS.items():
-        options[_option(name, usage, help)] = (_OUTPUT_GROUP, name)
+        options[_option(name, usage, help)] = (OUTPUT_GROUP, name)
     return options
 
 
@@ -80,8 +80,8 @@ class Command(click.Command):
 
     def __init__(self, *arguments: Any, shown: tuple[str, ...], takes_gate: bool, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
-        self._own_params = list(self.params)
-        self._shown = {*shown, _OUTPUT_GROUP}
+        self.own_params = list(self.params)
+        self.shown = {*shown, OUTPUT_GROUP}
         self._takes_gate = takes_gate
         self.params += common_options()
 
@@ -97,7 +97,7 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         """Call the command's function. Start it again if another process changed the saved settings meanwhile."""
         assert self.callback
-        arguments = {param.name: ctx.params[param.name] for param in self._own_params if param.name}
+        arguments = {param.name: ctx.params[param.name] for param in self.own_params if param.name}
         if self._takes_gate:
             arguments["gate"] = ctx.meta["gate"]
         typed = (name for name in ctx.params if ctx.get_parameter_source(name) == ParameterSource.COMMANDLINE)
@@ -108,10 +108,10 @@ class Command(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """List the command's own options, and then by group the common options that it chose to show."""
-        sections = {"Options": [param for param in self._own_params if isinstance(param, click.Option)]}
-        sections |= {group: [] for group in (*GROUPS, _OUTPUT_GROUP)}
+        sections = {"Options": [param for param in self.own_params if isinstance(param, click.Option)]}
+        sections |= {group: [] for group in (*GROUPS, OUTPUT_GROUP)}
         for option, (group, name) in common_options().items():
-            if group in self._shown or name in self._shown:
+            if group in self.shown or name in self.shown:
                 sections[group].append(option)
         for title, options in sections.items():
             records = [option.get_help_record(ctx) for option in options]
@@ -119,7 +119,7 @@ class Command(click.Command):
             if rows:
                 with formatter.section(title):
                     formatter.write_dl(rows, col_max=40)
-        if not self._shown.issuperset(GROUPS):
+        if not self.shown.issuperset(GROUPS):
             formatter.write("\nIt also accepts the other common options, which `rockbuild help build` lists.\n")
 
 

@@ -39,6 +39,16 @@ class Setting(NamedTuple):
     help: str = ""
     traits: Trait = Trait.NONE
     undo: str = ""  # This is the usage of the option that takes it back.
+    default_is: str = ""  # This describes a default that depends on the machine.
+
+    @property
+    def default_text(self) -> str:
+        """The default as people read it. It is empty for a switch, and where there is no default."""
+        if self.default_is:
+            return self.default_is
+        if isinstance(self.default, float):
+            return f"{self.default:g}"
+        return self.default if isinstance(self.default, str) else ""
 
     @property
     def option(self) -> str:

@@ -80,9 +80,9 @@ class Settings:
     # A default that is a function goes through the reader, which is how "build" becomes an absolute path.
     # fmt: off
     build_dir: Path = _setting(lambda: "build", values.path, FOLDERS, "--build-dir DIR",
-        "Where to build; ./build by default.")
+        "Where to build; ./build by default.", default_is="./build")
     cache_dir: Path = _setting(default_cache_dir, values.path, FOLDERS, "--cache-dir DIR",
-        "Where sources and results are kept.", SAVED)
+        "Where sources and results are kept.", SAVED, default_is="~/.cache/rockbuild")
     cache_limit: int | None = _setting(None, values.size, FOLDERS, "--cache-limit SIZE",
         "Shrink the cache to this after a build, and in `cache gc`.")
     manifest: str = _setting(_DefaultManifest(DEFAULT_MANIFEST), values.manifest, RELEASE, "--manifest NAME|FILE",

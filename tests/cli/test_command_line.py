@@ -37,7 +37,7 @@ def test_a_command_shows_its_own_share_of_the_options_and_accepts_all(stack):
 def test_what_a_command_shows_is_a_setting_or_a_group():
     commands = [rockbuild.get_command(None, name) for name in COMMANDS]
     for command in (inner for each in commands for inner in getattr(each, "commands", {"": each}).values()):
-        assert command._shown <= {*GROUPS, *OPTIONS, "Output"}, command.name
+        assert command.shown <= {*GROUPS, *OPTIONS, "Output"}, command.name
 
 
 def test_options_may_stand_before_the_command(stack):

@@ -1,11 +1,15 @@
-"""docs/errors.md is the one list of error reasons."""
+"""basics/reasons.toml is the one list of error reasons."""
 
 import ast
-import re
+import tomllib
 from pathlib import Path
+
+from rockbuild.basics.errors import UsageError
+from rockbuild.cli.dispatch import _Interrupted
 
 CHECKOUT = Path(__file__).parents[2]
 MODULES = [ast.parse(path.read_text()) for path in (CHECKOUT / "rockbuild").rglob("*.py")]
+EXIT_CODES = {"UsageError": UsageError.exit_code, "_Interrupted": _Interrupted.exit_code}
 
 
 def nodes(kind, tree):
@@ -31,6 +35,7 @@ def assigned(name, module):
 
 
 def reasons_in_the_code():
+    """Each reason with its exit code, once for each place that raises it."""
     names, classes = error_classes()
     inherited = [
         call for each in classes for call in nodes(ast.Call, each) if ast.unparse(call.func).endswith("init__")
@@ -38,17 +43,19 @@ def reasons_in_the_code():
     for module in MODULES:
         for call in nodes(ast.Call, module):
             if call.args and (ast.unparse(call.func) in names or call in inherited):
+                code = EXIT_CODES.get(ast.unparse(call.func), 1)
                 match call.args[0]:
                     case ast.Constant(value=reason):
-                        yield reason
+                        yield reason, code
                     case ast.Name(id=name):
                         found = list(assigned(name, module))
                         assert found, f"no reason is assigned to {name} in: {ast.unparse(call)}"
-                        yield from found
+                        yield from ((reason, code) for reason in found)
                     case passed_on:
                         assert "reason" in ast.unparse(passed_on), ast.unparse(call)
 
 
-def test_the_page_lists_each_reason_once_and_no_other():
-    listed = re.findall(r"(?m)^\| `([\w-]+)` \| \S", (CHECKOUT / "docs/errors.md").read_text())
+def test_the_file_lists_each_reason_once_with_its_exit_codes():
+    sections = tomllib.loads((CHECKOUT / "rockbuild/basics/reasons.toml").read_text()).values()
+    listed = [(reason, code) for section in sections for reason, each in section.items() for code in each["exit"]]
     assert sorted(listed) == sorted(set(reasons_in_the_code()))

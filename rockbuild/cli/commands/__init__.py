@@ -5,7 +5,7 @@ A command imports the engine only when it runs, so that start-up is quick.
 
 # This maps each module to its title and its commands. The command NAME is the module's function NAME_command.
 SECTIONS = {
-    "builds": ("Build", ("build", "plan", "fetch", "verify", "clean", "doctor")),
+    "builds": ("Build and check", ("build", "plan", "fetch", "verify", "clean", "doctor")),
     "questions": ("Find out", ("why", "log", "report", "list", "targets", "graph")),
     "development": ("Use and develop", ("env", "run", "develop", "shell", "test")),
     "manifests": ("Keep your own manifest", ("init", "pin", "patch", "lock", "schema")),
