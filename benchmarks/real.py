@@ -22,7 +22,7 @@ from rockbuild.model.events import ignore
 from rockbuild.planner.graph import Graph
 from rockbuild.planner.plan import load_project
 
-_CHECKOUT, _RELEASED = Path(__file__).parents[1], "1a40661"
+_CHECKOUT, _RELEASED = Path(__file__).parents[1], "72a5da0"
 _PATCHED_FILE = "hipamd/src/hip_error.cpp"
 
 
@@ -86,13 +86,10 @@ def cold_default(bench: Bench) -> Iterator[Figure]:
     os.sync()
     ours, before, theirs = in_turns(commands, bench.folder).values()
 
-    old, new = (load_run(Settings(build_dir=bench.folder / f"{name}-build").folders) for name in ("released", "ours"))
-    names = {each.name for each in old.components}
-    added = sum(each.usage.cpu_seconds for each in new.components if each.usage and each.name not in names)
     yield Figure.ratio("Cold `default`, to the superbuild", ours.seconds, theirs.seconds)
     yield Figure.ratio("The same, CPU", ours.cpu_seconds, theirs.cpu_seconds)
     yield Figure.ratio(f"Cold `default`, to `{_RELEASED}`", ours.seconds, before.seconds)
-    yield Figure.ratio("The same, CPU, for the components of both", ours.cpu_seconds - added, before.cpu_seconds)
+    yield Figure.ratio("The same, CPU", ours.cpu_seconds, before.cpu_seconds)
 
 
 def develop_share(bench: Bench) -> Iterator[Figure]:
