@@ -74,8 +74,16 @@ def _link(heading: str, page: str = "") -> str:
 
 
 def _options_table(params: Iterable[click.Parameter], context: click.Context) -> Blocks:
-    records = filter(None, (param.get_help_record(context) for param in params if isinstance(param, click.Option)))
-    if rows := [(f"`{usage}`", _markdown(text)) for usage, text in records]:
+    rows = []
+    for param in params:
+        if isinstance(param, click.Option) and (record := param.get_help_record(context)):
+            sentences = [_markdown(param.help or "")]
+            if isinstance(param.type, click.IntRange):
+                sentences.append(f"The number is from {param.type.min} to {param.type.max}.")
+            if default := param.get_help_extra(context).get("default"):
+                sentences.append(f"The default is `{default}`.")
+            rows.append((f"`{record[0]}`", " ".join(sentences)))
+    if rows:
         yield _table(("Option", "Meaning"), rows)
 
 
@@ -118,7 +126,8 @@ def commands_page() -> Blocks:
 def _setting_default(setting: Setting) -> str:
     if setting.reader is values.switch:
         return f"`{json.dumps(setting.default)}`"
-    return _markdown(setting.default_text) or "none"
+    text = setting.default_text
+    return f"`{text}`" if text and " " not in text else text or "none"
 
 
 def _setting(setting: Setting) -> Blocks:
@@ -176,15 +185,17 @@ def _type(schema: Schema) -> str:
 
 def _key_default(schema: Schema) -> str:
     default = schema.get("default")
-    return "none" if default in (None, []) or isinstance(default, dict) else f"`{json.dumps(default)}`"
+    return "" if default in (None, []) or isinstance(default, dict) else f"`{json.dumps(default)}`"
 
 
 def _key_rows(name: str, models: dict[str, Schema]) -> Iterator[tuple[str, ...]]:
     inherited = [item for other in _INHERITS_FROM.get(name, ()) for item in models[other]["properties"].items()]
-    for key, schema in models[name]["properties"].items():
+    required = models[name].get("required", ())
+    for key, schema in sorted(models[name]["properties"].items(), key=lambda item: item[0] not in required):
         if (key, schema) not in inherited:
-            default = "required" if key in models[name].get("required", ()) else _key_default(schema)
-            yield f"`{key}`", _type(schema), default, _markdown(schema.get("description", ""))
+            assert schema.get("description"), f"the key {key} of {name} needs a description"
+            default = "required" if key in required else _key_default(schema)
+            yield f"`{key}`", _type(schema), default, _markdown(schema["description"])
 
 
 def manifest_keys_page() -> Blocks:
@@ -195,7 +206,8 @@ def manifest_keys_page() -> Blocks:
     yield (
         "This page lists every key of recipes, releases, sources and locks. "
         "[Recipes, releases and locks](../manifests.md) explains how these files work together. "
-        "You may write one value in place of a list of one, and underscores in place of the hyphens of a key."
+        "You may write one value in place of a list of one, and underscores in place of the hyphens of a key. "
+        "If a key shows no default, it is empty or unset unless its meaning says otherwise."
     )
     for name in sorted(models, key=list(_HEADINGS).index):
         yield _HEADINGS[name]
@@ -211,7 +223,7 @@ def manifest_keys_page() -> Blocks:
         setting = SETTINGS[name]
         meaning = f"See the setting {_link(setting.option, 'settings.md')}." if setting.usage else setting.help
         kind = _SETTING_TYPES.get(setting.reader, "text")
-        rows.append((f"`{name.replace('_', '-')}`", kind, _setting_default(setting), meaning))
+        rows.append((f"`{name.replace('_', '-')}`", kind, _setting_default(setting), _markdown(meaning)))
     yield _table(head, rows)
 
 

@@ -62,9 +62,14 @@ class _Commands(Group):
 def rockbuild() -> None:
     """Build AMD's ROCm stack from source.
 
+    ROCm is made of components, such as hip and rocfft. rockbuild builds them into one folder, the ROCm tree, which is
+    build/dist/rocm. If you give no command, it runs `build`.
+
     \b
-    Without a command it builds:  rockbuild --targets gfx942,gfx1100
-    `rockbuild help COMMAND` lists a command's options.
+    rockbuild doctor              check this machine
+    rockbuild --targets native    build for this machine's GPUs
+    eval "$(rockbuild env)"       use the result in this shell
+    rockbuild help COMMAND        show a command's options
     """
 
 

@@ -15,6 +15,7 @@ from rockbuild.cli import completion
 from rockbuild.cli.invocation import Invocation
 from rockbuild.config.saved_settings import SavedSettingsChanged
 from rockbuild.model import values
+from rockbuild.model.declaration import Setting
 from rockbuild.model.settings import GROUPS, OPTIONS, RELEASE, SETTINGS, VARIANT
 from rockbuild.package.formats import FORMATS
 
@@ -22,10 +23,11 @@ TOP_LEVEL_OPTIONS = ("--help", "-h", "--version")  # These belong to `rockbuild`
 PROJECT = ("build_dir", RELEASE, VARIANT, "host")  # These settings and groups decide which steps there are.
 _COMPLETERS = {"targets": completion.targets, "profile": completion.profiles}
 OUTPUT_GROUP = "Output"
+_OPTION_COLUMN = 22  # A longer option gets a line of its own, which leaves room for the text in 80 columns.
 _OUTPUT_OPTIONS = {
-    "as_json": ("--json", "Print one JSON object on standard output."),
-    "verbose": ("-v --verbose", "Print every phase of every component, as plain lines."),
-    "quiet": ("-q --quiet", "Print only warnings, errors and the answer."),
+    "as_json": ("--json", "Print the result as one JSON object, for programs to read."),
+    "verbose": ("-v --verbose", "Print a line for every phase of every component."),
+    "quiet": ("-q --quiet", "Print only warnings, errors and the result."),
 }
 
 
@@ -58,6 +60,11 @@ def _option(name: str, usage: str, help: str, **more: Any) -> click.Option:
     )
 
 
+def _help_with_default(setting: Setting) -> str:
+    default = "on" if setting.default is True else setting.default_text
+    return f"{setting.help}  [default: {default}]" if default else setting.help
+
+
 @functools.cache
 def common_options() -> dict[click.Option, tuple[str, str]]:
     """Return the options that every command accepts, each with its group in --help and the name of its setting."""
@@ -65,10 +72,10 @@ def common_options() -> dict[click.Option, tuple[str, str]]:
     for name in OPTIONS:
         setting = SETTINGS[name]
         path_type = click.Path() if setting.reader in (values.path, values.manifest) else None
-        option = _option(name, setting.usage, setting.help, type=path_type)
+        option = _option(name, setting.usage, _help_with_default(setting), type=path_type)
         options[option] = (setting.group, name)
         if setting.undo:
-            undo_option = _option(setting.undo_name, setting.undo, f"Forget an earlier --{setting.option}.")
+            undo_option = _option(setting.undo_name, setting.undo, f"Undo an earlier --{setting.option}.")
             options[undo_option] = (setting.group, name)
     for name, (usage, help) in _OUTPUT_OPTIONS.items():
         options[_option(name, usage, help)] = (OUTPUT_GROUP, name)
@@ -118,9 +125,9 @@ class Command(click.Command):
             rows = [record for record in records if record]
             if rows:
                 with formatter.section(title):
-                    formatter.write_dl(rows, col_max=40)
+                    formatter.write_dl(rows, col_max=_OPTION_COLUMN)
         if not self.shown.issuperset(GROUPS):
-            formatter.write("\nIt also accepts the other common options, which `rockbuild help build` lists.\n")
+            formatter.write("\nFor the other options that all commands accept, see `rockbuild build --help`.\n")
 
 
 class Group(click.Group):
@@ -182,14 +189,24 @@ compression_option = click.option(
     "--compression",
     type=click.Choice(["zstd", "xz", "gzip"]),
     default="zstd",
-    help="Of tarballs and debs; zstd by default.",
+    show_default=True,
+    help="How to compress tarballs and debs.",
 )
 allow_develop_option = click.option(
-    "--allow-develop", is_flag=True, help="Accept a tree with developed, out-of-date or borrowed components."
+    "--allow-develop",
+    is_flag=True,
+    help="Accept components that are out of date, or that came from `develop` or --against.",
 )
-split_option = click.option("--split", is_flag=True, help="Make a target-neutral tarball and one of the rest.")
+split_option = click.option(
+    "--split", is_flag=True, help="Make two tarballs: one that is the same for all GPUs, and one with the rest."
+)
 format_option = click.option("--format", "formats", type=click.Choice(list(FORMATS), case_sensitive=False),
-    multiple=True, default=["tar"], help="What to make; tar by default. May be repeated.")  # fmt: skip
+    multiple=True, default=["tar"], show_default=True,
+    help="The kind of package to make. Repeat the option for several.")  # fmt: skip
 contents_option = click.option("--contents", type=click.Choice(["all", "runtime", "development"]), default="all",
-    help="What a tarball or image holds; all by default.")  # fmt: skip
-dependents_option = click.option("--dependents", is_flag=True, help="Also build what is built on the named components.")
+    show_default=True,
+    help="What a tarball or image holds: everything, or only what it takes to run programs "
+    "or to compile them.")  # fmt: skip
+dependents_option = click.option(
+    "--dependents", is_flag=True, help="Also build the components that depend on the named ones."
+)

@@ -20,8 +20,9 @@ from rockbuild.config.resolve import locked_settings, refuse_unasked_host, setti
 from rockbuild.model.buildroot_lock import LOCK_NAME
 from rockbuild.model.fields import Table
 from rockbuild.model.folders import Folders
+from rockbuild.model.manifest import LOCK_FORMAT, Manifest, Pin
 from rockbuild.model.release import Release, load_release
-from rockbuild.model.schema import LOCK_FORMAT, Manifest, Pin, Recipe
+from rockbuild.model.schema import Recipe
 from rockbuild.model.settings import Settings
 from rockbuild.planner.overrides import with_overrides
 from rockbuild.planner.plan import Project

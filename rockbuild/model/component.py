@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from rockbuild.basics.errors import UsageError, suggest
 from rockbuild.model.layers import merge, unset
+from rockbuild.model.manifest import Pin
 from rockbuild.model.manifest_chain import Chain
-from rockbuild.model.schema import RETIRED_KEYS, Pin, Recipe, RecipeFields
+from rockbuild.model.schema import RETIRED_KEYS, Recipe, RecipeFields
 from rockbuild.model.tomlfile import TomlFile, display_path, read_toml
 from rockbuild.model.validation import validate, validate_merged
 

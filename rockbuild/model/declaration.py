@@ -39,7 +39,7 @@ class Setting(NamedTuple):
     help: str = ""
     traits: Trait = Trait.NONE
     undo: str = ""  # This is the usage of the option that takes it back.
-    default_is: str = ""  # This describes a default that depends on the machine.
+    default_is: str = ""  # This says what the default is, where `default` is a function or None.
 
     @property
     def default_text(self) -> str:

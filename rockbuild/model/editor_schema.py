@@ -3,7 +3,8 @@
 from typing import Any
 
 from rockbuild.model.fields import Table
-from rockbuild.model.schema import Manifest, Recipe
+from rockbuild.model.manifest import Manifest
+from rockbuild.model.schema import Recipe
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 

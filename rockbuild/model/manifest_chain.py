@@ -5,7 +5,7 @@ from pathlib import Path
 from rockbuild.basics.errors import UsageError, suggest
 from rockbuild.model.data import DATA
 from rockbuild.model.fields import absolute_path
-from rockbuild.model.schema import Manifest
+from rockbuild.model.manifest import Manifest
 from rockbuild.model.tomlfile import TomlFile, read_toml
 from rockbuild.model.validation import validate
 from rockbuild.model.values import is_manifest_path

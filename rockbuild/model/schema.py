@@ -1,15 +1,13 @@
-"""This module models recipes and manifests as they are written.
+"""This module models recipes as they are written. Releases are in model/manifest.py.
 
-Field descriptions and the models' docstrings become the editor schema.
+Field descriptions and the models' docstrings become the editor schema and docs/reference/manifest-keys.md.
 """
 
-import datetime
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
 from rockbuild.model.fields import (
-    Content,
     Environment,
     Flags,
     Function,
@@ -18,27 +16,21 @@ from rockbuild.model.fields import (
     Keys,
     Libraries,
     LinkTarget,
-    Location,
     Name,
     Names,
     Options,
     Patterns,
     Size,
     Sizes,
-    SymbolVersion,
     Table,
     TargetPatterns,
     Text,
     Variable,
     Variables,
-    Version,
 )
-from rockbuild.model.source import Source, Sources
 
-MANIFEST_FORMAT = 1
 # Earlier versions had these keys, which only saved time. They are dropped from a manifest or lockfile as it is read.
 RETIRED_KEYS = frozenset({"build.precompile"})
-LOCK_FORMAT = 2  # In format 1, a lockfile held booleans as the text ON and OFF.
 
 
 def _with_reasons(value: Any) -> Any:
@@ -61,35 +53,89 @@ def _in_any_case(value: Any) -> Any:
 
 
 class Build(Table):
-    """This table says how a component is built, and what resources that takes."""
+    """The `[build]` table of a recipe says how the component is built, and what resources that takes."""
 
     system: Literal["cmake", "meson", "autotools", "python", "make", "copy"] | None = Field(
-        None, description="Detected from the source by default; copy installs the source tree as it is"
+        None,
+        description="The build system. By default rockbuild detects it from the source. `copy` installs the source "
+        "as it is.",
     )
-    toolchain: Literal["host", "clang", "hip"] = Field("host", description="Which compiler builds it")
+    toolchain: Literal["host", "clang", "hip"] = Field(
+        "host",
+        description="The compiler: `host` is the GCC of the build root, `clang` is ROCm's Clang, and `hip` also "
+        "compiles GPU code.",
+    )
     type: Annotated[BuildType, BeforeValidator(_in_any_case)] = Field(
-        "Release", description="Optimisation and debug information"
+        "Release",
+        description="The build type, which chooses optimisation and debug information. Its case does not matter.",
     )
-    project_dir: InnerPath = Field(".", description="The source folder that holds the top of the project")
-    install_dir: InnerPath = Field(".", description="The folder of the tree that is its install prefix")
-    options: Options = Field({}, description="Options of its build system, such as CMake cache variables")
-    sandbox_options: Options = Field({}, description="Options for the sandbox only; options win")
-    environment: Environment = Field({}, description="Environment variables of the build")
-    flags: Flags = Field((), description="Compiler flags for host and device code")
-    host_flags: Flags = Field((), description="Compiler flags for host code only")
-    device_flags: Flags = Field((), description="Compiler flags for device code only")
-    link_flags: Flags = Field((), description="Linker flags")
-    make_build: Flags = Field((), description="Goals and variables with which make builds")
-    make_install: Flags = Field((), description="Goals and variables with which make installs, in place of install")
-    asan: bool = Field(False, description="Build host code with AddressSanitizer")
-    memory_per_job: Size = Field("500M", description="Peak of one compile, until one is measured")
-    memory_per_link: Size | None = Field(None, description="Peak of one link, until one is measured")
-    memory_fixed: Sizes = Field({}, description="Memory that it takes beside its jobs', however few they are")
-    work_disk: Sizes = Field({}, description="The peak of its work folder")
-    least_jobs: int = Field(1, ge=1, le=64, description="The smallest fixed share with which it builds correctly")
-    jobserver: bool = Field(True, description="false reserves a fixed share, told to the build as ROCKBUILD_JOBS")
-    jobs_variable: Variable | None = Field(None, description="Option that receives the size of a fixed share")
-    disk: Size | None = Field(None, description="Room that the installed files take, for the preflight")
+    project_dir: InnerPath = Field(".", description="The folder within the source that holds the top of the project.")
+    install_dir: InnerPath = Field(
+        ".", description="The folder within the ROCm tree that the component gets as its install prefix."
+    )
+    options: Options = Field(
+        {},
+        description="Options of the build system, such as CMake cache variables. A value is text, a number, a "
+        "boolean or a list. In `CMAKE_*_FLAGS`, both `$` and `$$` give one `$`.",
+    )
+    sandbox_options: Options = Field(
+        {},
+        description="More options that apply only in the sandbox, such as a compiler from `system-packages`. "
+        "`options` and `--set` override them.",
+    )
+    environment: Environment = Field({}, description="Environment variables that the build gets.")
+    flags: Flags = Field(
+        (),
+        description="Compiler flags for both CPU and GPU code. Give a list, or one string that is split as a shell "
+        "would split it. Every character, even `$`, reaches the compiler. A line break is refused.",
+    )
+    host_flags: Flags = Field((), description="Compiler flags for CPU code only, written like `flags`.")
+    device_flags: Flags = Field((), description="Compiler flags for GPU code only, written like `flags`.")
+    link_flags: Flags = Field((), description="Linker flags, written like `flags`.")
+    make_build: Flags = Field(
+        (), description="With make or autotools, the goals and variables that make is given to build."
+    )
+    make_install: Flags = Field(
+        (), description="With make or autotools, the goals and variables that make is given in place of `install`."
+    )
+    asan: bool = Field(False, description="Whether to build CPU code with AddressSanitizer.")
+    memory_per_job: Size = Field(
+        "500M", description="The most memory that one compile needs. rockbuild uses this until it has measured one."
+    )
+    memory_per_link: Size | None = Field(
+        None,
+        description="The most memory that one link needs, until rockbuild has measured one. By default a link needs "
+        "as much as a compile.",
+    )
+    memory_fixed: Sizes = Field(
+        {},
+        description="The memory that the build needs however few jobs it runs. Give a size such as `8G`, or a table "
+        "of sizes by GPU target, of which the largest counts.",
+    )
+    work_disk: Sizes = Field(
+        {}, description="The most disk space that the component's work folder needs, written like `memory-fixed`."
+    )
+    least_jobs: int = Field(
+        1,
+        ge=1,
+        le=64,
+        description="The smallest fixed number of jobs with which the component builds correctly. It gets that many "
+        "even if `-j` and the memory allow fewer.",
+    )
+    jobserver: bool = Field(
+        True,
+        description="Set it to `false` for a build tool that cannot share jobs through make's jobserver. The build "
+        "then gets a fixed number of jobs, which `ROCKBUILD_JOBS` holds.",
+    )
+    jobs_variable: Variable | None = Field(
+        None,
+        description="A CMake variable that receives the fixed number of jobs, for a generator that starts its own "
+        "threads. It implies `jobserver = false`. A change of that number causes no rebuild.",
+    )
+    disk: Size | None = Field(
+        None,
+        description="The size of the installed files, such as `2G`. rockbuild uses it to check for free disk space.",
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -100,66 +146,144 @@ class Build(Table):
 
 
 class Install(Table):
-    """This table changes the installed files after the component's own install."""
+    """The `[install]` table of a recipe changes the files that the component has installed."""
 
-    links: dict[InnerPath, LinkTarget] = Field({}, description="Symbolic links to add: path = target")
-    files: dict[InnerPath, InnerPath] = Field({}, description="Files to add from toolchain/: path = file")
-    remove: Patterns = Field((), description="Patterns of installed paths to leave out")
-    per_target: TargetPatterns = Field((), description="Patterns with {target} of paths to keep only for its targets")
-    extras: Patterns = Field((), description="Patterns of paths that other builds see, and the tree only with --extras")
+    links: dict[InnerPath, LinkTarget] = Field({}, description='Symbolic links to add, as `"path" = "target"`.')
+    files: dict[InnerPath, InnerPath] = Field({}, description='Files to add from `toolchain/`, as `"path" = "file"`.')
+    remove: Patterns = Field(
+        (),
+        description="Patterns of installed paths to leave out. A pattern that starts with `/` matches what the "
+        "component installs outside its prefix.",
+    )
+    per_target: TargetPatterns = Field(
+        (),
+        description="Patterns with `{target}`, such as `share/db/{target}*`. A file or folder is left out if it "
+        "matches for a GPU processor that the component is not built for.",
+    )
+    extras: Patterns = Field(
+        (),
+        description="Patterns of paths that other components can use as they build, but that the ROCm tree gets only "
+        "with `--extras`. Links to these paths are left out with them.",
+    )
     drop_libraries: dict[Name, dict[Text, Function]] = Field(
-        {}, description="System libraries to do without: library = { symbol pattern = C function to call instead }"
+        {},
+        description='System libraries that the files were linked with and must do without, as `"libz3.so.4" = { '
+        '"Z3_*" = "abort" }`. A call of a function that matches a pattern goes to the named function of the C '
+        "library. The longest pattern wins.",
     )
 
 
 class Gpu(Table):
-    """This table says how a component is told its GPU targets, and which it supports."""
+    """The `[gpu]` table of a recipe says how the component is told its GPU targets, and which it supports."""
 
-    variable: Variables = Field(description="Options that receive the list of targets")
-    exclude: Exclusions = Field({}, description="Unsupported targets, families or patterns: a list, or name = reason")
-    generic: bool = Field(True, description="false replaces a generic target by the processors that it covers")
-    features: bool = Field(True, description="false drops :xnack and :sramecc suffixes")
-    spread: bool = Field(False, description="On a cluster, compile each target on a worker of its own")
+    variable: Variables = Field(
+        description="The options, such as CMake variables, that receive the list of GPU targets."
+    )
+    exclude: Exclusions = Field(
+        {},
+        description="The targets, families or patterns that the component does not support. Give a list, or a table "
+        'of `name = "reason"`.',
+    )
+    generic: bool = Field(
+        True,
+        description="Whether the component accepts generic targets. If `false`, a generic target is replaced by the "
+        "processors that it covers.",
+    )
+    features: bool = Field(
+        True,
+        description="Whether the component accepts target features. If `false`, `:xnack` and `:sramecc` suffixes are "
+        "dropped.",
+    )
+    spread: bool = Field(
+        False,
+        description="Whether a cluster compiles each target on a different worker. This suits libraries that are "
+        "mostly GPU code.",
+    )
 
 
 class Check(Table):
-    """This table says what a correct install of the component holds and does."""
+    """The `[check]` table of a recipe says what a correct install of the component holds and does."""
 
-    files: InnerPaths = Field((), description="Paths or patterns that must exist")
-    libraries: Libraries = Field((), description="Libraries by SONAME, with as much more of the version as must match")
-    device_code: InnerPaths = Field((), description="Files that must hold code for exactly the component's targets")
-    kernel_files: InnerPaths = Field((), description="Patterns with {target} that must match exactly its targets")
-    smoke: Names = Field((), description="Programs in toolchain/smoke that must pass")
+    files: InnerPaths = Field((), description="Paths or patterns that must exist. They must not be Git LFS pointers.")
+    libraries: Libraries = Field(
+        (),
+        description="Shared libraries with their versions. `lib/libx.so.4.2` requires that `lib/libx.so.4` has that "
+        "SONAME, and leads to a file of version 4.2. The check is skipped under `develop`, and when an extending "
+        "manifest changes `source`.",
+    )
+    device_code: InnerPaths = Field(
+        (), description="Files that must hold GPU code for exactly the component's targets."
+    )
+    kernel_files: InnerPaths = Field(
+        (),
+        description="Patterns with `{target}` that must match files for exactly the component's targets. The files "
+        "must not be Git LFS pointers.",
+    )
+    smoke: Names = Field(
+        (), description="The smoke programs that must pass. Each is a small test in a folder of `toolchain/smoke`."
+    )
 
 
 class Tests(Table):
-    """This table says how the component's own tests are built and run."""
+    """The `[tests]` table of a recipe says how the component's own tests are built and run."""
 
-    options: Options = Field({}, description="CMake variables that turn on its tests and benchmarks")
-    needs_gpu: bool = Field(True, description="false lets `rockbuild test` run the ctest suite without a GPU")
-    build_depends: Names = Field((), description="Components that only the tests need")
-    system_packages: Names = Field((), description="Debian packages that only the tests need")
-    programs: InnerPaths = Field((), description="Test programs in the build folder that ctest does not list")
-    gpu: Gpu | None = Field(None, description="The [gpu] table of a component in which only the tests have device code")
+    options: Options = Field({}, description="The build options that turn on the tests and benchmarks.")
+    needs_gpu: bool = Field(
+        True, description="Whether the tests need a GPU. If `false`, `rockbuild test` runs them without `--gpu`."
+    )
+    build_depends: Names = Field((), description="Components that only the tests need.")
+    system_packages: Names = Field((), description="Debian packages that only the tests need.")
+    programs: InnerPaths = Field(
+        (), description="Test programs that ctest does not list, as paths in the folder where the tests are built."
+    )
+    gpu: Gpu | None = Field(None, description="The `[gpu]` table of a component in which only the tests have GPU code.")
 
 
 class RecipeFields(Table):
     """These are the keys of a recipe that a manifest may override."""
 
-    license: str | None = Field(None, description="SPDX expression")
-    note: Text | None = Field(None, description="What whoever builds it should know, such as a feature that it lacks")
-    depends: Names = Field((), description="Needed to build and to run; goes into dist/rocm")
-    build_depends: Names = Field((), description="Needed only to build")
-    needs_extras: Names = Field((), description="Dependencies whose extras it is built with; --against checks it")
-    optional_depends: dict[Name, Variable] = Field({}, description="Used where possible: component = its CMake switch")
-    optional_unless: dict[Name, Keys] = Field({}, description="An optional dependency = targets that switch it off")
-    system_packages: Names = Field((), description="Debian packages that the build root gets for this component")
-    python_packages: Names = Field((), description="Packages of rockbuild's environment that its generators import")
-    build: Build = Build.model_construct()
-    install: Install = Install.model_construct()
-    gpu: Gpu | None = Field(None, description="Without this table the component is target-neutral")
-    check: Check = Check.model_construct()
-    tests: Tests | None = None
+    license: str | None = Field(None, description="The component's licence, as an SPDX expression.")
+    note: Text | None = Field(
+        None,
+        description="Something that whoever builds the component should know, such as a feature that it lacks. "
+        "`plan`, `build` and `list` print it.",
+    )
+    depends: Names = Field(
+        (), description="Components that this one needs both to build and to run. They go into the ROCm tree with it."
+    )
+    build_depends: Names = Field((), description="Components that this one needs only to build.")
+    needs_extras: Names = Field(
+        (),
+        description="Dependencies whose `install.extras` files this component needs to build. Only `--against` uses "
+        "this key, to check the other tree.",
+    )
+    optional_depends: dict[Name, Variable] = Field(
+        {},
+        description='Components to use if possible, as `component = "CMAKE_SWITCH"`. Each becomes a dependency, with '
+        "its switch on, if the release pins it, it supports one of the targets, and no option turns the switch off.",
+    )
+    optional_unless: dict[Name, Keys] = Field(
+        {},
+        description="GPU targets that switch an optional dependency off, as `component = [targets]`. One of the "
+        "targets is enough.",
+    )
+    system_packages: Names = Field(
+        (),
+        description="Debian packages to add to the build root for this component. The libraries that it links from "
+        "them are copied into the ROCm tree.",
+    )
+    python_packages: Names = Field(
+        (), description="Python packages of rockbuild's own environment that the component's code generators import."
+    )
+    build: Build = Field(Build.model_construct(), description="How the component is built.")
+    install: Install = Field(Install.model_construct(), description="Changes to the installed files.")
+    gpu: Gpu | None = Field(
+        None,
+        description="How the component is told its GPU targets. Without this table it never sees them, and one build "
+        "of it serves all targets.",
+    )
+    check: Check = Field(Check.model_construct(), description="What a correct install holds and does.")
+    tests: Tests | None = Field(None, description="How the component's own tests are built and run.")
 
     @field_validator("optional_depends")
     @classmethod
@@ -170,95 +294,13 @@ class RecipeFields(Table):
 
 
 class Recipe(RecipeFields):
-    """A recipe says how to build one component, whatever its version."""
+    """A recipe, in `components/NAME.toml`, says how to build one component, whatever its version."""
 
-    summary: str = Field(description="One line on what it is")
-    format: Literal[1] = 1
-    aliases: Names = Field((), description="Other spellings of its name")
-    cmake_packages: Names = Field((), description="Names under which find_package finds it")
-
-
-class Prebuilt(Table):
-    """This table gives finished binaries that stand in for building the component."""
-
-    source: Sources = Field(min_length=1, description="Finished files, laid out as they go into the tree")
-    system_packages: Names = Field((), description="Debian packages that hold the libraries to bundle")
-    glibc: Version | None = Field(None, description="The oldest glibc that runs it")
-
-
-class GpuOverride(Gpu):
-    """This table overrides a recipe's [gpu] table, so it need not repeat the variable."""
-
-    variable: Variables = ()
-
-
-class RecipeOverrides(RecipeFields):
-    """These are the keys with which a manifest overrides a recipe."""
-
-    options: Options = Field({}, description="Short for build.options")
-    gpu: GpuOverride | None = None
-
-
-class Pin(RecipeOverrides):
-    """A pin gives a component's sources and patches in one release, and may override its recipe."""
-
-    version: Version | None = None
-    source: Sources = Field((), description="One source, or several that are merged")
-    patches: InnerPaths = Field((), description="Files under patches/, applied in order")
-    prebuilt: Prebuilt | None = Field(None, description="Used unless --from-source names the component")
-    in_profile: dict[Name, RecipeOverrides] = Field({}, description="Further overrides, for when a profile is chosen")
-    unset: Keys = Field((), description="Dotted keys to drop from the recipe and from the pins that this extends")
-
-    @property
-    def all_sources(self) -> tuple[Source, ...]:
-        """Its own sources, followed by those of its prebuilt form."""
-        return self.source + (self.prebuilt.source if self.prebuilt else ())
-
-
-def _with_boolean_options(table: Any, *, holds_options: bool = False) -> Any:
-    """Turn ON and OFF back into booleans, in every table of options below this one."""
-    if not isinstance(table, dict):
-        is_boolean = holds_options and table in ("ON", "OFF")
-        return (table == "ON") if is_boolean else table
-    return {
-        key: _with_boolean_options(value, holds_options=holds_options or key in ("options", "sandbox-options"))
-        for key, value in table.items()
-    }
-
-
-class Manifest(Table):
-    """A manifest pins the components of a release. A lock is a manifest that also holds recipes, files and settings."""
-
-    format: int = Field(description="The version of this file format")
-    version: Version | None = Field(None, description="The stack's version, written to .info/version")
-    date: datetime.date | None = Field(
-        None,
-        strict=False,
-        ge=datetime.date(2000, 1, 1),
-        le=datetime.date(2099, 12, 31),
-        description="The day of the release, which packaged files get as their time",
+    summary: str = Field(description="One line that says what the component is.")
+    format: Literal[1] = Field(1, description="The version of this file format.")
+    aliases: Names = Field((), description="Other names by which commands and manifests may refer to the component.")
+    cmake_packages: Names = Field(
+        (),
+        description="The names under which CMake's `find_package` finds the component. They are hidden from "
+        "components that do not depend on it, so adding a name rebuilds those components.",
     )
-    name: Text | None = Field(None, description="The release's name; that of the file by default")
-    summary: str | None = None
-    extends: Location | None = Field(None, description="A release's name, or a path relative to this file")
-    exclude_targets: Exclusions = Field({}, description="GPU targets that this release cannot build for at all")
-    floor: tuple[SymbolVersion, ...] | None = Field(None, description="The newest symbol versions that a file may need")
-    unset: Keys = Field((), description="Inherited exclusions to lift, as exclude-targets.NAME")
-    profiles: dict[Name, Names] = Field({}, description="Named sets of components")
-    components: dict[Name, Pin] = Field({}, description="The pin of each component")
-    recipes: dict[Name, Recipe] = Field({}, description="In a lock: recipes, in place of components/")
-    files: dict[InnerPath, Content] = Field({}, description="In a lock: the files of patches/ and toolchain/")
-    settings: dict[str, Any] = Field({}, description="In a lock: the settings that it was built with")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _migrate_old_lock(cls, data: Any) -> Any:
-        is_old_lock = isinstance(data, dict) and data.get("format") == 1 and "settings" in data and "recipes" in data
-        return data | {"recipes": _with_boolean_options(data["recipes"])} if is_old_lock else data
-
-    @field_validator("format")
-    @classmethod
-    def _known_format(cls, number: int) -> int:
-        if number not in (MANIFEST_FORMAT, LOCK_FORMAT):
-            raise ValueError(f"this rockbuild reads formats up to {LOCK_FORMAT}, not {number}; a newer one may")
-        return number

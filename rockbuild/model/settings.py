@@ -26,10 +26,10 @@ _FLAG_VARIABLES = ("CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS")
 # These are the sections of --help.
 FOLDERS = "Folders"
 RELEASE = "Release"
-VARIANT = "Variant"
-ISOLATION = "Isolation"
-NETWORK = "Network"
-EXECUTION = "Execution"
+VARIANT = "What to build"
+ISOLATION = "Sandbox and GPU"
+NETWORK = "Downloads and the remote cache"
+EXECUTION = "Running the build"
 GROUPS = (FOLDERS, RELEASE, VARIANT, ISOLATION, NETWORK, EXECUTION)
 
 SettingValues = dict[str, Any]  # The keys are names of fields of Settings.
@@ -80,94 +80,116 @@ class Settings:
     # A default that is a function goes through the reader, which is how "build" becomes an absolute path.
     # fmt: off
     build_dir: Path = _setting(lambda: "build", values.path, FOLDERS, "--build-dir DIR",
-        "Where to build; ./build by default.", default_is="./build")
+        "The build folder, which gets the ROCm tree, the logs and the saved settings.", default_is="./build")
     cache_dir: Path = _setting(default_cache_dir, values.path, FOLDERS, "--cache-dir DIR",
-        "Where sources and results are kept.", SAVED, default_is="~/.cache/rockbuild")
+        "The folder that keeps downloads and finished builds. Several builds can share it at once.",
+        SAVED, default_is="~/.cache/rockbuild")
     cache_limit: int | None = _setting(None, values.size, FOLDERS, "--cache-limit SIZE",
-        "Shrink the cache to this after a build, and in `cache gc`.")
+        "Shrink the cache to this size, such as 50G, after each build and in `cache gc`.")
     manifest: str = _setting(_DefaultManifest(DEFAULT_MANIFEST), values.manifest, RELEASE, "--manifest NAME|FILE",
-        "The release or lock to build.", SAVED | RECORDED)
+        "The release to build: the name of one that comes with rockbuild, or a manifest or lock file.",
+        SAVED | RECORDED)
     bundle: Path | None = _setting(None, values.path, RELEASE, "--bundle FILE",
-        "Build from this bundle; with `fetch`, write it.", SAVED | PER_MANIFEST)
+        "Take the sources from this offline bundle, and the manifest too unless you name one. With `fetch`, write the "
+        "bundle.", SAVED | PER_MANIFEST)
     # This maps each developed component to its checkout.
     develop: Mapping[str, str] = _setting(dict, values.table, traits=SAVED | PER_MANIFEST)
     targets: str | None = _setting(None, values.targets, VARIANT, "--targets LIST...",
-        'GPU targets, families, product names or "native".', SAVED | LOCKED | MUST_MATCH)
+        'The GPUs to build for: targets such as gfx942, families, product names, or "native" for the GPUs of this '
+        "machine. Separate several with commas.", SAVED | LOCKED | MUST_MATCH)
     profile: str = _setting("default", values.text, VARIANT, "--profile NAME",
-        "A set of the release's components.", SAVED | PER_MANIFEST | RESET_BY_LOCK | RECORDED)
+        "The set of components to build, such as core, default or full. The `list` command shows them.",
+        SAVED | PER_MANIFEST | RESET_BY_LOCK | RECORDED)
     overrides: Mapping[str, str] = _setting(dict, values.overrides, VARIANT, "--set COMPONENT.OPTION=VALUE...",
-        "Set an option, system-packages, environment.NAME or build.KEY.",
+        "Change how one component is built. OPTION is an option of its build system, `system-packages`, "
+        "`environment.NAME`, or a `build.KEY` of its recipe, as in `rocfft.build.type=Debug`.",
         SAVED | PER_MANIFEST | RESET_BY_LOCK | MUST_MATCH, undo="--unset COMPONENT.OPTION...")
     from_source: tuple[str, ...] = _setting((), values.words, VARIANT, "--from-source COMPONENT...",
-        "Compile a component that has a prebuilt form.", SAVED | PER_MANIFEST | LOCKED | MUST_MATCH,
-        undo="--prebuilt COMPONENT...")
+        "Compile this component, although prebuilt binaries of it exist.",
+        SAVED | PER_MANIFEST | LOCKED | MUST_MATCH, undo="--prebuilt COMPONENT...")
     without: tuple[str, ...] = _setting((), values.words, VARIANT, "--without COMPONENT...",
-        "Leave out a component, and what cannot do without it.",
+        "Leave out this component and all that require it. Where it is optional, it is switched off.",
         SAVED | PER_MANIFEST | LOCKED | RESET_BY_LOCK | MUST_MATCH, undo="--with COMPONENT...")
     extras: tuple[str, ...] = _setting((), values.words, VARIANT, "--extras COMPONENT...",
-        "Put a component's files for developers into the tree, such as LLVM's.",
+        "Also install this component's files for developers, such as LLVM's libraries and headers.",
         SAVED | PER_MANIFEST | LOCKED | RESET_BY_LOCK | MUST_MATCH, undo="--no-extras COMPONENT...")
     with_tests: bool = _setting(False, values.switch, VARIANT, "--with-tests/--without-tests",
-        "Build and install tests and benchmarks.", SAVED | LOCKED | MUST_MATCH)
+        "Also build and install the tests and benchmarks of components whose recipes declare them.",
+        SAVED | LOCKED | MUST_MATCH)
     debug_info: bool = _setting(False, values.switch, VARIANT, "--debug-info/--no-debug-info",
-        "Add debug symbols, split off.", SAVED | LOCKED | MUST_MATCH)
+        "Build with debug symbols. They go into a `.debug/` folder beside each file.", SAVED | LOCKED | MUST_MATCH)
     against: Path | None = _setting(None, values.path, VARIANT, "--against PATH",
-        "Take the other components from a tree or tarball.", SAVED | RECORDED, undo="--no-against")
+        "Build only the components that you name, and take the others from this ROCm folder or tarball.",
+        SAVED | RECORDED, undo="--no-against")
     host: bool = _setting(False, values.switch, ISOLATION, "--host/--sandbox",
-        "Use the host's compilers and libraries, or the pinned ones.", SAVED | LOCKED | RECORDED)
+        "Build with this machine's compilers and libraries, in place of the pinned Debian ones in the sandbox.",
+        SAVED | LOCKED | RECORDED)
     host_path: str = _setting(DEFAULT_HOST_PATH, values.text, ISOLATION, "--host-path PATH",
-        "Where --host looks for programs.", SAVED | RECORDED)
+        "The folders in which --host looks for programs. Your own $PATH is not used.", SAVED | RECORDED)
     host_cmake: bool = _setting(False, values.switch, ISOLATION, "--host-cmake/--pinned-cmake",
-        "With --host, use the host's cmake and ninja.", SAVED | LOCKED | RECORDED)
+        "With --host, use this machine's cmake and ninja, in place of those that come with rockbuild.",
+        SAVED | LOCKED | RECORDED)
     require_sandbox: bool = _setting(False, values.switch, ISOLATION, "--require-sandbox",
-        "Fail rather than fall back to --host.")
+        "Fail if the sandbox cannot run here. Otherwise rockbuild falls back to --host.")
     install_tools: bool = _setting(False, values.switch, ISOLATION, "--install-tools",
-        "As root, install what the host lacks.")
+        "When run as root, install the system packages that this machine lacks. ./bootstrap sets this.")
     gpu: bool = _setting(False, values.switch, ISOLATION, "--gpu",
-        "Require the GPU checks of build, verify and doctor; give shell and test the GPU.")
+        "Use a GPU. `build` and `verify` must pass their checks on it, `doctor` must find it usable, and `shell` and "
+        "`test` get access to it.")
     launcher: str | None = _setting(None, values.text, ISOLATION, "--launcher COMMAND",
-        "Run each GPU program through this; {tree} and {target} are filled in.")
+        "Start each GPU program through this command, such as `srun -p gpu`. rockbuild fills in {tree} and {target}. "
+        "It implies --gpu.")
     system: Mapping[str, str] = _setting(dict, values.system, VARIANT, "--system COMPONENT[=PREFIX]...",
-        "With --host, take a component from the system.", SAVED | PER_MANIFEST | LOCKED | MUST_MATCH,
-        undo="--no-system COMPONENT...")
+        "With --host, use the copy of this component that is installed under PREFIX, or else under /usr.",
+        SAVED | PER_MANIFEST | LOCKED | MUST_MATCH, undo="--no-system COMPONENT...")
     bundle_libraries: bool = _setting(True, values.switch, VARIANT, "--bundle-libraries/--system-libraries",
-        "With --host, copy system libraries in, or not.", SAVED | LOCKED | MUST_MATCH)
+        "Copy the system libraries that ROCm needs into the ROCm tree. Turning this off needs --host.",
+        SAVED | LOCKED | MUST_MATCH)
     libdir: str = _setting("lib", values.libdir, VARIANT, "--libdir DIR",
-        "The folder of libraries within the prefix; lib by default.", SAVED | LOCKED | MUST_MATCH)
+        "The folder within the prefix that libraries go into.", SAVED | LOCKED | MUST_MATCH)
     env_flags: bool = _setting(False, values.switch, VARIANT, "--env-flags/--no-env-flags",
-        "Apply CPPFLAGS, CFLAGS, CXXFLAGS and LDFLAGS to host code.", SAVED | RESET_BY_LOCK | MUST_MATCH)
-    # These are the variables that --env-flags has read.
-    host_flags: Mapping[str, str] = _setting(dict, values.table, traits=LOCKED | RECORDED)
-    epoch: int | None = _setting(None, values.epoch, traits=LOCKED)  # SOURCE_DATE_EPOCH sets it.
+        "Apply your $CPPFLAGS, $CFLAGS, $CXXFLAGS and $LDFLAGS to the code that runs on the CPU.",
+        SAVED | RESET_BY_LOCK | MUST_MATCH)
+    host_flags: Mapping[str, str] = _setting(dict, values.table, traits=LOCKED | RECORDED,
+        help="The variables that --env-flags has read, such as $CFLAGS.")
+    epoch: int | None = _setting(None, values.epoch, traits=LOCKED, default_is=str(DEFAULT_EPOCH),
+        help="The time that builds are given, in seconds since 1970. $SOURCE_DATE_EPOCH sets it.")
     prefix: str | None = _setting(None, values.prefix, VARIANT, "--prefix DIR",
-        "Where the tree is to be installed.", SAVED | LOCKED | RESET_BY_LOCK)
-    offline: bool = _setting(False, values.switch, NETWORK, "--offline/--online", "Download nothing.")
+        "The folder in which ROCm will be installed. If you give it to `package`, it applies to that run alone.",
+        SAVED | LOCKED | RESET_BY_LOCK)
+    offline: bool = _setting(False, values.switch, NETWORK, "--offline/--online",
+        "Download nothing, and fail if the cache lacks something.")
     mirrors: tuple[str, ...] = _setting((), values.mirrors, NETWORK, "--mirror URL|DIR...",
-        'Try this place first for downloads; "" for none.', SAVED)
+        'Try this server or folder first for downloads. Give "" for none. A URL with a password is not saved.', SAVED)
     snapshot_url: str = _setting(SNAPSHOT_SERVICE, values.text, NETWORK, "--snapshot-url URL",
-        'Debian\'s snapshot service, tried last; "" for none.', MAY_BE_EMPTY)
+        "The address of Debian's snapshot service, which is tried last for downloads. Give \"\" for none.",
+        MAY_BE_EMPTY)
     remote_cache: str | None = _setting(None, values.remote_cache, NETWORK, "--remote-cache URL|DIR",
-        'Take results from a shared cache; "" for none.', SAVED | MAY_BE_EMPTY)
+        'Take finished builds from this shared cache. Give "" for none.', SAVED | MAY_BE_EMPTY)
     trust: tuple[str, ...] = _setting((), values.words, NETWORK, "--trust KEY...",
-        "Accept only what one of these public keys signed.", SAVED)
+        "From the remote cache, accept only what was signed with one of these public keys.", SAVED)
     remote_timeout: float = _setting(20.0, values.seconds, NETWORK, "--remote-timeout SECONDS",
-        "How long a cache or cluster may be silent; 20 by default.")
+        "How many seconds to wait for a remote cache or a cluster that does not answer.")
     jobs: int | None = _setting(None, values.jobs, EXECUTION, "-j --jobs N",
-        "Jobs at once, over all components; the cores by default.")
+        "How many jobs, such as compiles, may run at once over all components.",
+        default_is="the number of available cores")
     memory: int | None = _setting(None, values.size, EXECUTION, "--memory SIZE",
-        "A cap on the memory of all jobs, such as 16G.")
+        "The most memory that all jobs together may use, such as 16G.", default_is="the available memory")
     compiler_cache: bool = _setting(True, values.switch, EXECUTION, "--compiler-cache/--no-compiler-cache",
-        "Reuse the objects of earlier compiles.")
+        "Reuse the object files of earlier compiles. The result is the same either way.")
     keep_going: bool = _setting(False, values.switch, EXECUTION, "-k --keep-going",
-        "After a failure, build all that does not need it.")
-    verify: bool = _setting(True, values.switch, EXECUTION, "--verify/--no-verify", "Check the tree after changing it.")
-    push: bool = _setting(False, values.switch, EXECUTION, "--push/--no-push", "Also write to the --remote-cache.")
+        "After a component fails, go on building all that do not need it.")
+    verify: bool = _setting(True, values.switch, EXECUTION, "--verify/--no-verify",
+        "Check the ROCm tree after each build that changes it.")
+    push: bool = _setting(False, values.switch, EXECUTION, "--push/--no-push",
+        "Upload finished builds to the --remote-cache, and fail if that does not work. "
+        "Unless you give --host, it implies --require-sandbox.")
     sign_key: Path | None = _setting(None, values.path, EXECUTION, "--sign-key FILE",
-        "Sign what is pushed with this private key.")
+        "Sign what --push uploads with this private key. `cache keygen` makes one.")
     cluster: str | None = _setting(None, values.text, EXECUTION, "--cluster ADDRESS",
-        'Build on the workers of a Dask scheduler; "" for none.', MAY_BE_EMPTY)
+        'Build on other machines: the workers of the Dask scheduler at this address. Give "" for none.', MAY_BE_EMPTY)
     tls: Path | None = _setting(None, values.path, EXECUTION, "--tls DIR",
-        "The cluster's ca.pem, cert.pem and key.pem.")
+        "The folder with the cluster's TLS files: `ca.pem`, `cert.pem` and `key.pem`.")
     # fmt: on
     origin: Origin | None = field(default=None, compare=False, repr=False)  # A caller of the API has none.
 

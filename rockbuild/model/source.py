@@ -37,33 +37,58 @@ _KIND_OF_KEY = {
 
 
 class DebianFile(Table):
-    """This table names a file in Debian's archive."""
+    """The `debian` table of a source says where the archive is found in a Debian mirror."""
 
-    suite: Name
-    package: Name = Field(description="The source package, or for a .deb the binary package")
-    version: Version
-    path: InnerPath = Field(description="The file's path in a mirror, from pool/ on")
-    sha1: Sha1 = Field(description="The file's name in Debian's snapshot service")
+    suite: Name = Field(description="The Debian suite that has the package, such as `bookworm`.")
+    package: Name = Field(
+        description="The name of the source package, or of the binary package if the file is a `.deb`."
+    )
+    version: Version = Field(description="The package's version in Debian.")
+    path: InnerPath = Field(description="The file's path in a mirror, starting with `pool/`.")
+    sha1: Sha1 = Field(description="The file's SHA-1 checksum, under which Debian's snapshot service keeps it.")
 
 
 class Source(Table):
-    """A source is an archive, a git commit, a local folder, a set of Debian packages or a folder of toolchain/."""
+    """A source says where a component's files come from.
 
-    url: Locations = Field((), description="Where the archive is; several are tried in order")
-    debian: DebianFile | None = Field(None, description="The Debian package that holds the archive")
-    sha256: Sha256 | None = None
-    strip: bool = Field(True, description="Drop an archive's single top folder")
-    git: Location | None = Field(None, description="URL or path of a repository")
-    commit: Commit | None = None
-    branch: Location | None = Field(None, description="The branch whose newest commit `rockbuild nightly` takes")
-    submodules: bool | InnerPaths = Field(True, description="All, none, or only those in these folders")
-    path: Location | None = Field(None, description="A local folder, relative to this file")
-    packages: Names = Field((), description="Binary packages of the build-root lock, unpacked together")
-    toolchain: Name | None = Field(None, description="A folder of toolchain/, whose files a lock holds")
-    subdir: InnerPath = Field(".", description="Take only this folder")
-    exclude: Patterns = Field((), description="Patterns of paths to leave out, before layout applies")
-    layout: dict[InnerPath, InnerPath] = Field({}, description="Take only these paths, each to a new place")
-    into: InnerPath = Field(".", description="The folder of the source tree that receives it")
+    It has exactly one of `url` or `debian` (an archive, which may have both), `git`, `path`, `packages`
+    and `toolchain`.
+    """
+
+    url: Locations = Field(
+        (), description="The address of a tar, zip or deb archive. Several addresses are tried in order."
+    )
+    debian: DebianFile | None = Field(None, description="The archive's place in Debian.")
+    sha256: Sha256 | None = Field(None, description="The archive's SHA-256 checksum. Every archive needs one.")
+    strip: bool = Field(True, description="Whether to drop the top folder of an archive that has only one.")
+    git: Location | None = Field(None, description="The URL or path of a git repository.")
+    commit: Commit | None = Field(None, description="The full ID of the commit to take from `git`.")
+    branch: Location | None = Field(
+        None, description="The branch of `git` whose newest commit `rockbuild nightly` takes."
+    )
+    submodules: bool | InnerPaths = Field(
+        True,
+        description="Which git submodules to take: all (`true`), none (`false`), or only those in a list of folders.",
+    )
+    path: Location | None = Field(
+        None,
+        description="A local folder, relative to this file. rockbuild ignores version control, build folders and "
+        "editors' files in it: `.vscode`, `.idea`, `.zed`, swap files and `NAME~`.",
+    )
+    packages: Names = Field(
+        (), description="Binary Debian packages of the build-root lock, which are unpacked together."
+    )
+    toolchain: Name | None = Field(
+        None,
+        description="The name of a folder of `toolchain/`. A file in your own `toolchain/` replaces the bundled file "
+        "of that name. A lock holds the folder's files.",
+    )
+    subdir: InnerPath = Field(".", description="The one folder of the source to take.")
+    exclude: Patterns = Field((), description="Patterns of paths to leave out. They apply before `layout`.")
+    layout: dict[InnerPath, InnerPath] = Field(
+        {}, description='The only paths to take, each with its new place, as `"old" = "new"`.'
+    )
+    into: InnerPath = Field(".", description="The folder of the component's source in which these files are placed.")
 
     @field_validator("submodules", mode="before")
     @classmethod

@@ -20,7 +20,7 @@ _EXPECTED = {
     "bool_type": "true or false",
     "bool_parsing": "true or false",
 }
-_REFERENCE = "docs/manifests.md describes every key"
+_REFERENCE = "docs/reference/manifest-keys.md describes every key"
 
 
 def validate(model: type[T], file: TomlFile) -> T:

@@ -14,8 +14,8 @@ from rockbuild.config.saved_settings import save_settings, saved_settings_path
 from rockbuild.engine.session import holding_build_folder
 from rockbuild.model.editor_schema import editor_schemas
 from rockbuild.model.events import Listener
+from rockbuild.model.manifest import MANIFEST_FORMAT
 from rockbuild.model.release import load_release
-from rockbuild.model.schema import MANIFEST_FORMAT
 from rockbuild.model.settings import Settings
 from rockbuild.model.tomlfile import read_toml
 from rockbuild.model.values import is_manifest_path

@@ -37,7 +37,7 @@ def run_tests(
     step = compiled_step(load_project(replace(settings, with_tests=True)), spelling)
     tests = step.recipe.tests
     if tests is None:
-        hint = "add a [tests] table to it; docs/manifests.md describes the keys"
+        hint = "add a [tests] table to it; docs/reference/manifest-keys.md describes the keys"
         raise UsageError("no-tests", f"{step.name} declares no tests", where=step.component.where(), hint=hint)
     if tests.needs_gpu and not settings.gpu:
         hint = "add --gpu on a machine with one, or --launcher"

@@ -84,7 +84,8 @@ def with_overrides(release: Release, settings: Mapping[str, str]) -> Release:
         except ValueError as error:
             problem = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
             message = f"--set {override.setting}={override.value}: {problem.removeprefix('Value error, ')}"
-            raise UsageError("bad-value", message, hint="docs/manifests.md describes the [build] table") from None
+            hint = "docs/reference/manifest-keys.md describes the [build] table"
+            raise UsageError("bad-value", message, hint=hint) from None
     return replace(release, components=components)
 
 

@@ -10,9 +10,10 @@ from rockbuild.basics.hints import Hint, Subcommand
 from rockbuild.model.buildroot_lock import PackageLock
 from rockbuild.model.component import Component
 from rockbuild.model.data import TOOLCHAIN
+from rockbuild.model.manifest import Prebuilt
 from rockbuild.model.options import OptionValue, cmake_text
 from rockbuild.model.release import DataFile, Release
-from rockbuild.model.schema import Prebuilt, Recipe, Tests
+from rockbuild.model.schema import Recipe, Tests
 from rockbuild.model.settings import Settings
 from rockbuild.model.source import Source
 from rockbuild.model.tomlfile import display_path

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from rockbuild.basics.errors import UsageError
+from rockbuild.model.manifest import Pin
 from rockbuild.model.release import Release
-from rockbuild.model.schema import Build, Check, Pin
+from rockbuild.model.schema import Build, Check
 from rockbuild.model.settings import Settings
 from rockbuild.planner.graph import Graph
 

@@ -3,6 +3,7 @@
 import re
 import shlex
 
+import click
 import pytest
 from support.stack import write
 
@@ -20,7 +21,7 @@ def pasted(hint, command):
 
 def test_help_groups_the_commands_with_whole_summaries(stack):
     page = stack.run("--help").out
-    assert page == stack.run("help").out and re.search(r"(?m)^Ship:\n  package ", page)
+    assert page == stack.run("help").out and re.search(r"(?m)^Package and install:\n  package ", page)
     for name in COMMANDS:
         assert " ".join(rockbuild.get_command(None, name).help.split("\n\n")[0].split()) in " ".join(page.split())
 
@@ -32,6 +33,18 @@ def test_a_command_shows_its_own_share_of_the_options_and_accepts_all(stack):
     assert stack.run("log", "--targets", "gfx942", "--json", code=1).reason == "no-log"
     assert stack.run("help", "cache", "gc").out == stack.run("cache", "gc", "-h").out
     assert 'did you mean "build"' in stack.run("help", "biuld", code=2).err
+
+
+def test_every_help_page_fits_80_columns_and_explains_each_option():
+    pending = [click.Context(rockbuild, info_name="rockbuild", terminal_width=78)]
+    for context in pending:
+        command = context.command
+        assert max(map(len, context.get_help().splitlines())) <= 80, context.command_path
+        assert all(each.help for each in command.params if isinstance(each, click.Option)), context.command_path
+        if isinstance(command, click.Group):
+            names = command.list_commands(context)
+            pending += [click.Context(command.get_command(context, name), context, name) for name in names]
+    assert len(pending) > len(COMMANDS)
 
 
 def test_what_a_command_shows_is_a_setting_or_a_group():

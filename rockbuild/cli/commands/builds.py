@@ -27,11 +27,16 @@ from rockbuild.ui.text import table, transcript
 @components_argument
 @dependents_option
 @click.option("--watch", is_flag=True,
-              help="Build again after each edit under `develop`, and then run the command after --.")  # fmt: skip
+              help="Keep running, and build again after each edit to a checkout that `develop` set up. "
+              "If you add `-- COMMAND...`, that command runs after each good build.")  # fmt: skip
 def build_command(
     invocation: Invocation, components: tuple[str, ...], dependents: bool, watch: bool, gate: tuple[str, ...]
 ) -> None:
-    """Build the named components and what they need, or the whole profile."""
+    """Build ROCm, or only the components that you name.
+
+    A component is built with all that it needs. If you name none, the whole --profile is built. The result goes into
+    `dist/rocm` in the build folder. Whatever is in the cache already is not built again.
+    """
     if watch:
         from rockbuild.cli.watch import keep_building
 
@@ -68,12 +73,19 @@ def _record_answer(settings: Settings) -> None:
 @components_argument
 @dependents_option
 @click.option("--simulate", metavar="N", type=click.IntRange(1, 4096),
-              help="Replay recorded durations on up to N machines of -j cores.")  # fmt: skip
-@click.option("--rehearse", is_flag=True, help="Configure each component against the ROCm that --against names.")
+              help="Estimate the time on clusters of up to N machines with "
+              "-j cores each, from recorded build times.")  # fmt: skip
+@click.option("--rehearse", is_flag=True,
+              help="Run only the configure step of each component, against "
+              "the installed ROCm that --against names.")  # fmt: skip
 def plan_command(
     invocation: Invocation, components: tuple[str, ...], dependents: bool, simulate: int | None, rehearse: bool
 ) -> None:
-    """Say what would be built and why, and build nothing."""
+    """Show what a build would do and why, without building.
+
+    The time shown for a component is that of its last build from scratch with this cache, not counting builds under
+    `develop`. Without such a build, it is the time that the release has recorded.
+    """
     if rehearse and (dependents or simulate):
         raise UsageError("usage", "--rehearse goes with neither --dependents nor --simulate", hint="drop one")
     if rehearse:
@@ -102,9 +114,10 @@ def _rehearse(invocation: Invocation, components: tuple[str, ...]) -> None:
 @subcommand("fetch", *PROJECT, NETWORK, "cache_dir")
 @components_argument
 def fetch_command(invocation: Invocation, components: tuple[str, ...]) -> None:
-    """Download all that a build needs, so that it can run with --offline.
+    """Download everything that a build needs, for use offline.
 
-    With --bundle FILE, also write it all to one file, for another machine.
+    Afterwards `rockbuild build --offline` works. With `--bundle FILE`, the downloads are also written to one file that
+    you can take to another machine.
     """
     from rockbuild.operations.fetch import check_destination, fetch, write_bundle
 
@@ -128,10 +141,18 @@ def fetch_command(invocation: Invocation, components: tuple[str, ...]) -> None:
 
 @subcommand("verify", "build_dir", "host", "gpu", "launcher", "jobs")
 @components_argument
-@click.option("--tree", metavar="DIR", type=UserPath(), help="Check this tree, not the build folder's.")
-@click.option("--record", metavar="FILE", type=UserPath(), help="If all passes, add what that proves to this record.")
+@click.option("--tree", metavar="DIR", type=UserPath(),
+              help="Check the ROCm tree in this folder, such as an "
+              "unpacked tarball, in place of the build folder's.")  # fmt: skip
+@click.option("--record", metavar="FILE", type=UserPath(),
+              help="If every check passes, write down in this file which "
+              "component versions were built and checked.")  # fmt: skip
 def verify_command(invocation: Invocation, components: tuple[str, ...], tree: Path | None, record: Path | None) -> None:
-    """Audit the tree and run its smoke programs; with --gpu, its kernels too."""
+    """Check that the built ROCm is complete and works.
+
+    It inspects every file, and then compiles and runs small test programs. With --gpu it also runs kernels on a GPU. If
+    you name components, only those are checked.
+    """
     from rockbuild.operations.verify import verify
 
     folder = tree.resolve() if tree else invocation.settings.dist
@@ -149,10 +170,14 @@ def verify_command(invocation: Invocation, components: tuple[str, ...], tree: Pa
 
 @subcommand("clean", "build_dir", "cache_dir")
 @components_argument
-@click.option("--forget", is_flag=True, help="Also forget the settings that the build folder remembers.")
-@click.option("--cache", is_flag=True, help="Also empty the cache: downloads, results and compiler caches.")
+@click.option("--forget", is_flag=True, help="Also remove the settings that the build folder has saved.")
+@click.option("--cache", is_flag=True, help="Also empty the cache of downloads, finished builds and object files.")
 def clean_command(invocation: Invocation, components: tuple[str, ...], forget: bool, cache: bool) -> None:
-    """Remove the tree, work folders and logs; or have the named components compiled again."""
+    """Remove what was built, or have components compiled again.
+
+    If you name no component, it removes the ROCm tree, the work folders and the logs from the build folder. If you name
+    components, the next build compiles them again.
+    """
     from rockbuild.operations import clean
 
     settings = invocation.settings
@@ -170,9 +195,10 @@ def clean_command(invocation: Invocation, components: tuple[str, ...], forget: b
 @subcommand("doctor", "build_dir", "cache_dir", "manifest", "profile", "targets", ISOLATION, "jobs", "memory")
 @components_argument
 def doctor_command(invocation: Invocation, components: tuple[str, ...]) -> None:
-    """Check that this machine can build, and examine its GPUs.
+    """Check that this machine can build ROCm and use its GPUs.
 
-    With --gpu, fail if no GPU is usable.
+    It lists every missing tool, with the command that installs it. If you name components, it checks what those need.
+    With --gpu it fails if no GPU is usable.
     """
     from rockbuild.operations.doctor import examine_machine
 

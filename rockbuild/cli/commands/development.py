@@ -17,9 +17,9 @@ from rockbuild.model.events import Notice
 
 
 @subcommand("env", "build_dir")
-@click.option("--shell", type=shell_choice, help="The syntax to print; that of $SHELL by default.")
+@click.option("--shell", type=shell_choice, help="The shell whose syntax to print. By default it is that of $SHELL.")
 def env_command(invocation: Invocation, shell: str | None) -> None:
-    """Print the variables that make a shell use the tree.
+    """Print the variables that make your shell use the built ROCm.
 
     \b
     bash, zsh:  eval "$(rockbuild env)"
@@ -40,7 +40,10 @@ def env_command(invocation: Invocation, shell: str | None) -> None:
 @subcommand("run", "build_dir", allow_interspersed_args=False)
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
 def run_command(invocation: Invocation, words: tuple[str, ...]) -> None:
-    """Run a command with the tree on its paths."""
+    """Run a command that uses the built ROCm.
+
+    The command gets the variables that `rockbuild env` prints.
+    """
     from rockbuild.dist.environment import tree_variables
     from rockbuild.engine.as_built import require_as_flagged
 
@@ -58,13 +61,21 @@ def run_command(invocation: Invocation, words: tuple[str, ...]) -> None:
 
 @subcommand("develop", "build_dir", "manifest", "offline")
 @component_argument
-@click.option("--source", metavar="DIR", type=UserPath(), help="Use this folder, git or not.")
-@click.option("--checkout", metavar="DIR", type=UserPath(), help="Make the checkout here.")
-@click.option("--stop", is_flag=True, help="Return to the pin. The checkout is left alone.")
+@click.option("--source", metavar="DIR", type=UserPath(),
+              help="Use this existing folder in place of a new checkout. It need not be a git repository.")  # fmt: skip
+@click.option("--checkout", metavar="DIR", type=UserPath(),
+              help="Make the checkout in this folder. "
+              "By default it is develop/COMPONENT beside the build folder.")  # fmt: skip
+@click.option("--stop", is_flag=True,
+              help="Go back to the source that the manifest names. The checkout is left as it is.")  # fmt: skip
 def develop_command(
     invocation: Invocation, component: str, source: Path | None, checkout: Path | None, stop: bool
 ) -> None:
-    """Build a component from a checkout, incrementally, from now on."""
+    """Build a component from a checkout that you can edit.
+
+    rockbuild makes a git checkout of the component's source, with its patches. From then on, builds use that checkout,
+    and compile only what your edits affect.
+    """
     from rockbuild.operations import develop
 
     if bool(source) + bool(checkout) + stop > 1:
@@ -91,7 +102,10 @@ def develop_command(
 @component_argument
 @click.argument("words", nargs=-1, metavar="[-- COMMAND...]")
 def shell_command(invocation: Invocation, component: str, words: tuple[str, ...]) -> None:
-    """Enter a component's build environment, or run a command in it."""
+    """Open a shell in the environment that builds a component.
+
+    If you give a COMMAND, it runs there in place of the shell.
+    """
     from rockbuild.operations.shell import prepared_shell
 
     invocation.refuse("only a build pushes", push=True)
@@ -123,9 +137,13 @@ def shell_command(invocation: Invocation, component: str, words: tuple[str, ...]
 @subcommand("test", "build_dir", "targets", "overrides", "host", "gpu", "launcher", "jobs", "memory")
 @component_argument
 @click.argument("arguments", nargs=-1, metavar="[-- CTEST-ARGUMENT...]")
-@click.option("--only", metavar="PROGRAM", multiple=True, help="Build and run only these test programs.")
+@click.option("--only", metavar="PROGRAM", multiple=True,
+              help="Build and run only this test program. Repeat the option, or use commas, for several.")  # fmt: skip
 def test_command(invocation: Invocation, component: str, arguments: tuple[str, ...], only: tuple[str, ...]) -> None:
-    """Build and run a component's own test suite."""
+    """Build and run a component's own test suite.
+
+    For a CMake project, the arguments after -- are passed to ctest.
+    """
     from rockbuild.operations.test import run_tests
 
     invocation.refuse("only a build pushes", push=True)

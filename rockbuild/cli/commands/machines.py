@@ -16,7 +16,7 @@ from rockbuild.ui.text import table
 
 @subcommand("info", "cache_dir")
 def info(invocation: Invocation) -> None:
-    """Say what the local cache holds."""
+    """Show where the local cache is, and how large it is."""
     from rockbuild.store import collecting
     from rockbuild.store.store import Store
 
@@ -31,7 +31,7 @@ def info(invocation: Invocation) -> None:
 
 @subcommand("verify", "cache_dir")
 def verify(invocation: Invocation) -> None:
-    """Read every stored file, and remove those that are damaged."""
+    """Check every cached file, and remove those that are damaged."""
     from rockbuild.store import collecting
     from rockbuild.store.store import Store
 
@@ -51,7 +51,11 @@ def verify(invocation: Invocation) -> None:
 
 @subcommand("gc", "cache_dir", "cache_limit")
 def gc(invocation: Invocation) -> None:
-    """Remove what nothing refers to and, with --cache-limit, what was used longest ago."""
+    """Free disk space in the local cache.
+
+    It removes the files that nothing uses. With --cache-limit it also removes what was used longest ago, until the
+    cache fits the limit.
+    """
     from rockbuild.store import collecting
     from rockbuild.store.store import Store
 
@@ -67,7 +71,10 @@ def gc(invocation: Invocation) -> None:
 @subcommand("keygen")
 @click.argument("file", type=UserPath(dir_okay=False))
 def keygen(invocation: Invocation, file: Path) -> None:
-    """Write a private key for --sign-key, and print its public key for --trust."""
+    """Make a key for signing what you upload to a remote cache.
+
+    It writes the private key to FILE, for use with --sign-key. It prints the public key, for use with --trust.
+    """
     require_extra("remote", "signing")
     from rockbuild.store.signing import generate_key
 
@@ -76,17 +83,20 @@ def keygen(invocation: Invocation, file: Path) -> None:
 
 
 cache_command = Group(
-    "cache", [info, verify, gc, keygen], help="Inspect, check or shrink the cache; make a signing key."
+    "cache", [info, verify, gc, keygen], help="Inspect, check or shrink the cache, or make a signing key."
 )
 
 
 @subcommand("worker", "cache_dir", "jobs", "memory", "tls")
 @click.argument("address")
-@click.option(
-    "--listen", metavar="HOST", help="This machine's address; by default the one that leads to the scheduler."
-)
+@click.option("--listen", metavar="HOST",
+              help="The address at which others reach this machine. By default it is the one that leads to the "
+              "scheduler.")  # fmt: skip
 def worker_command(invocation: Invocation, address: str, listen: str | None) -> None:
-    """Join a Dask scheduler, and build its steps with -j cores and --memory."""
+    """Let a cluster use this machine for building.
+
+    ADDRESS is that of the cluster's Dask scheduler. -j and --memory limit how much of this machine is used.
+    """
     require_extra("cluster", "`rockbuild worker`")
     from rockbuild.engine.cluster.worker import serve
 
@@ -97,11 +107,12 @@ def worker_command(invocation: Invocation, address: str, listen: str | None) -> 
 @subcommand("completion")
 @click.argument("shell", type=shell_choice)
 def completion_command(invocation: Invocation, shell: str) -> None:
-    """Print the completion script for a shell.
+    """Print a script that adds tab completion to your shell.
 
     \b
-    bash, zsh:  eval "$(rockbuild completion bash)"
-    fish:       rockbuild completion fish | source
+    bash:  eval "$(rockbuild completion bash)"
+    zsh:   eval "$(rockbuild completion zsh)"
+    fish:  rockbuild completion fish | source
     """
     completer = get_completion_class(shell)
     assert completer
@@ -113,6 +124,6 @@ def completion_command(invocation: Invocation, shell: str) -> None:
 @subcommand("help")
 @click.argument("words", nargs=-1, metavar="[COMMAND]...")
 def help_command(invocation: Invocation, words: tuple[str, ...]) -> None:
-    """Describe a command, or list them all."""
+    """List all commands, or show the options of one."""
     root = click.get_current_context().find_root().command
     root.main([*words, "--help"], prog_name="rockbuild", standalone_mode=False)

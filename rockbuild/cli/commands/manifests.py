@@ -16,7 +16,11 @@ from rockbuild.model.events import Notice
 @click.argument("folder", default=".", type=UserPath(file_okay=False))
 @click.option("--name", default="site", show_default=True, help="The name of the new manifest.")
 def init_command(invocation: Invocation, folder: Path, name: str) -> None:
-    """Start an overlay: a manifest of your own that extends the release."""
+    """Start a manifest of your own, to change or add components.
+
+    The new manifest extends the present release. It is written below FOLDER, which is the current folder by default.
+    Commands that you run in that folder then use it.
+    """
     from rockbuild.operations.init import start_overlay
 
     if not re.fullmatch(r"\w[\w.+-]*", name):
@@ -29,12 +33,17 @@ def init_command(invocation: Invocation, folder: Path, name: str) -> None:
 @subcommand("pin", "build_dir", "manifest")
 @component_argument
 @click.argument("reference", metavar="REF")
-@click.option("--git", "repository", metavar="URL", help="Take REF from this repository.")
-@click.option("--into", metavar="FOLDER", help="Add REF as one more source, in this folder of the present one.")
+@click.option("--git", "repository", metavar="URL", help="Look for REF in this git repository.")
+@click.option("--into", metavar="FOLDER",
+              help="Keep the present source, and add REF as one more, in this subfolder.")  # fmt: skip
 def pin_command(
     invocation: Invocation, component: str, reference: str, repository: str | None, into: str | None
 ) -> None:
-    """Move a pin to a tag, branch, commit, version or archive URL."""
+    """Change which version of a component your manifest uses.
+
+    REF is a tag, a branch, a commit, a version, or the URL of an archive. rockbuild writes the exact commit or checksum
+    into your manifest, and warns you if a patch no longer applies.
+    """
     from rockbuild.operations.patch import check_patches
     from rockbuild.operations.pin import move_pin
 
@@ -48,9 +57,14 @@ def pin_command(
 
 @subcommand("export", "build_dir", "manifest")
 @component_argument
-@click.option("--since", metavar="REF", help="Add the commits after REF to the present patches.")
+@click.option("--since", metavar="REF",
+              help="Export only the commits after this git revision, and add them to the present patches.")  # fmt: skip
 def export(invocation: Invocation, component: str, since: str | None) -> None:
-    """Turn the commits of a developed component into patches in your manifest."""
+    """Save the commits in a component's checkout as patches.
+
+    The checkout is the one that `rockbuild develop` set up. The patches go into `patches/`, and are listed in your
+    manifest.
+    """
     from rockbuild.operations.patch import export_patches
 
     with invocation.watching() as listener:
@@ -61,7 +75,7 @@ def export(invocation: Invocation, component: str, since: str | None) -> None:
 @subcommand("check", "build_dir", "manifest", "offline")
 @components_argument
 def check(invocation: Invocation, components: tuple[str, ...]) -> None:
-    """Try every patch against its pinned source, and build nothing."""
+    """Check that every patch still applies, without building."""
     from rockbuild.operations.patch import check_patches
 
     with invocation.watching() as listener:
@@ -72,13 +86,17 @@ def check(invocation: Invocation, components: tuple[str, ...]) -> None:
     invocation.answer({"components": results}, lines or ["no patches"], errors)
 
 
-patch_command = Group("patch", [export, check], help="Export a checkout's commits as patches, or check that all apply.")
+patch_command = Group("patch", [export, check], help="Save your commits as patches, or check that patches apply.")
 
 
 @subcommand("lock", "build_dir", "manifest")
-@click.option("--update", is_flag=True, help="Also move every package to Debian's current version.")
+@click.option("--update", is_flag=True, help="Also move every package to the version that Debian has now.")
 def lock_command(invocation: Invocation, update: bool) -> None:
-    """Write the build-root lock for the release's packages. Needs a Debian host."""
+    """Pin the versions of the Debian packages that builds use.
+
+    It writes the build-root lock, `toolchain/buildroot.lock`. Run it after you add a package to the `system-packages`
+    of a recipe. It works only on a Debian machine.
+    """
     from rockbuild.operations.lock import relock
 
     path, changes = relock(invocation.settings, update=update)
@@ -89,7 +107,10 @@ def lock_command(invocation: Invocation, update: bool) -> None:
 @subcommand("schema")
 @click.argument("kind", default="manifest", type=click.Choice(["manifest", "component"]))
 def schema_command(invocation: Invocation, kind: str) -> None:
-    """Print the JSON Schema of manifests or of component recipes, for editors."""
+    """Print a JSON Schema, with which an editor checks your files.
+
+    Choose `manifest`, which is the default, for releases and locks. Choose `component` for recipes.
+    """
     from rockbuild.model.editor_schema import editor_schemas
 
     schema = editor_schemas()[kind]

@@ -41,26 +41,31 @@ class _Place(click.Path):
             "push", "sign_key", "cluster", "tls", takes_gate=True)  # fmt: skip
 @click.argument("components", nargs=-1, metavar="[COMPONENT]... [-- COMMAND...]", shell_complete=completion.components)
 @click.option("--family", "families", metavar="TARGETS", multiple=True, shell_complete=completion.targets,
-              help="Build a nightly for these GPU targets. May be repeated, in place of --targets.")  # fmt: skip
+              help="Build one nightly for these GPU targets. Repeat the option for more nightlies. "
+              "Use it in place of --targets.")  # fmt: skip
 @format_option
 @click.option("--output", "-o", metavar="DIR|URL", type=_Place(file_okay=False),
-              help="Where to publish: a folder or s3://; nights/ in the build folder by default.")  # fmt: skip
-@click.option("--stage", type=click.Choice(_STAGES), help="Run only this stage; all three by default.")
-@click.option("--night", metavar="ID", help="The night to build or publish; the last one resolved by default.")
-@click.option("--gpg-key", metavar="KEY", help="Sign the apt and dnf repositories with this key of your keyring.")
-@click.option(
-    "--keep", metavar="DAYS", type=click.IntRange(1, 36500), default=30, help="Remove older nights; 30 by default."
-)
-@click.option(
-    "--date", metavar="YYYYMMDD", type=click.DateTime(["%Y%m%d", "%Y-%m-%d"]), help="Today in UTC by default."
-)
+              help="Publish to this folder or s3:// URL. By default it is nights/ in the build folder.")  # fmt: skip
+@click.option("--stage", type=click.Choice(_STAGES),
+              help="Run only one stage: choose the commits, build them, or publish the results. By default all three "
+              "run.")  # fmt: skip
+@click.option("--night", metavar="ID",
+              help="With --stage, the night to build or publish. "
+              "By default it is the one that was resolved last.")  # fmt: skip
+@click.option("--gpg-key", metavar="KEY",
+              help="Sign the apt and dnf repositories with this key from your GnuPG keyring.")  # fmt: skip
+@click.option("--keep", metavar="DAYS", type=click.IntRange(1, 36500), default=30, show_default=True,
+              help="Remove published nightlies that are older than this many days.")  # fmt: skip
+@click.option("--date", metavar="YYYYMMDD", type=click.DateTime(["%Y%m%d", "%Y-%m-%d"]),
+              help="The date of the nightly. By default it is today, in UTC.")  # fmt: skip
 @compression_option
 @split_option
 @contents_option
 def nightly_command(invocation: Invocation, gate: tuple[str, ...], stage: str | None, **given: Any) -> None:
-    """Build the newest commits of tracked branches, and publish them.
+    """Build and publish the newest commits of upstream branches.
 
-    With COMMAND, a nightly is good only if that passes, run with the tree on its paths.
+    It follows each git source that has a `branch` in the manifest, and builds one nightly for each --family of GPUs. If
+    you give a COMMAND, it runs with each new ROCm on its paths, and that nightly is good only if it succeeds.
     """
     from rockbuild.operations.nightly import run_nightly
     from rockbuild.operations.nightly.options import NightlyOptions
@@ -131,10 +136,13 @@ def _refuse_what_locks_decide(invocation: Invocation, reason: str, *groups: str,
 @click.argument("bad", metavar="BAD", type=_Place())
 @click.argument("words", nargs=-1, metavar="[-- COMMAND...]")
 def bisect_command(invocation: Invocation, good: str, bad: str, words: tuple[str, ...]) -> None:
-    """Find the component and the commit that broke a night.
+    """Find the component and the commit that broke a nightly.
 
-    GOOD and BAD are locks or the folders of nightlies, here or on S3. A state is bad if it fails to build or verify, or
-    if COMMAND, run with its tree on the paths, exits with anything but 0. Exit status 125 skips it.
+    GOOD and BAD are lock files or the folders of published nightlies, on this machine or on S3. rockbuild builds
+    versions between the two. A version is bad if it fails to build or to pass its checks.
+
+    If you give a COMMAND, it runs with each version's ROCm on its paths. Exit code 0 means good, 125 skips the version,
+    and any other code means bad.
     """
     from rockbuild.operations.bisect import bisect
 

@@ -21,7 +21,10 @@ from rockbuild.ui.text import table
 @subcommand("why", *PROJECT)
 @component_argument
 def why_command(invocation: Invocation, component: str) -> None:
-    """Say what made a component rebuild, or will."""
+    """Explain why a component was rebuilt, or will be.
+
+    It follows the dependencies back to the file, option or target that changed.
+    """
     from rockbuild.operations.why import explain
     from rockbuild.ui.explanations import explanation_lines
 
@@ -33,9 +36,9 @@ def why_command(invocation: Invocation, component: str) -> None:
 
 @subcommand("log", "build_dir")
 @click.argument("component", required=False, shell_complete=completion.components)
-@click.option("--path", "path_only", is_flag=True, help="Print where the log is, not what it says.")
+@click.option("--path", "path_only", is_flag=True, help="Print the path of the log in place of its text.")
 def log_command(invocation: Invocation, component: str | None, path_only: bool) -> None:
-    """Print a component's build log, or the newest log."""
+    """Print a component's build log, or else the newest log."""
     from rockbuild.model.release import load_release
 
     settings = invocation.settings
@@ -57,10 +60,15 @@ def log_command(invocation: Invocation, component: str | None, path_only: bool) 
 
 @subcommand("report", "build_dir")
 @click.option("--output", "-o", metavar="FILE", type=UserPath(dir_okay=False),
-              help="The page; report.html in the build folder by default. The trace goes beside it.")  # fmt: skip
-@click.option("--failure", is_flag=True, help="Write failure.txt in its place, to send with a bug report.")
+              help="Write to this file. By default it is `report.html` in the build folder.")  # fmt: skip
+@click.option("--failure", is_flag=True,
+              help="Write `failure.txt` in place of the page, to send with a bug report. It leaves out secrets and "
+              "the names of your folders.")  # fmt: skip
 def report_command(invocation: Invocation, output: Path | None, failure: bool) -> None:
-    """Write an HTML page and a Perfetto trace of the last build."""
+    """Write an HTML report on where the last build spent its time.
+
+    It describes the last build that built something. A trace for the Perfetto viewer is written beside the page.
+    """
     if failure:
         _report_failure(invocation, output or invocation.settings.build_dir / "failure.txt")
         return
@@ -95,7 +103,10 @@ def _report_failure(invocation: Invocation, path: Path) -> None:
 
 @subcommand("list", "build_dir", RELEASE)
 def list_command(invocation: Invocation) -> None:
-    """List the release's components and profiles, and say which pins are proven."""
+    """List the components and profiles of the release.
+
+    It also says which component versions are proven, which means that they are on record as built and checked.
+    """
     from rockbuild.operations.list import list_release
     from rockbuild.ui.listings import listing_lines
 
@@ -106,7 +117,11 @@ def list_command(invocation: Invocation) -> None:
 @subcommand("targets")
 @click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=completion.targets)
 def targets_command(invocation: Invocation, names: tuple[str, ...]) -> None:
-    """List GPU targets with their families and products, or say what some names stand for."""
+    """List the GPUs that ROCm can be built for.
+
+    Each target is shown with its families and products. If you give names, such as MI300X or native, it shows the
+    targets that they stand for.
+    """
     from rockbuild.model.targets import gpu_table, parse_targets, processor_of
 
     processors = gpu_table().processors
@@ -124,15 +139,11 @@ def targets_command(invocation: Invocation, names: tuple[str, ...]) -> None:
 
 @subcommand("graph", "build_dir", RELEASE, "profile", "targets", "with_tests")
 @components_argument
-@click.option(
-    "--format",
-    "format_name",
-    type=click.Choice(list(FORMATS), case_sensitive=False),
-    default="tree",
-    help="How to draw it.",
-)
+@click.option("--format", "format_name", type=click.Choice(list(FORMATS), case_sensitive=False),
+              default="tree", show_default=True,
+              help="Print a text tree, or input for Graphviz or Mermaid.")  # fmt: skip
 def graph_command(invocation: Invocation, components: tuple[str, ...], format_name: str) -> None:
-    """Draw the dependency graph."""
+    """Show how the components depend on each other."""
     from rockbuild.planner.plan import load_project, profile_members
 
     project = load_project(invocation.settings)

@@ -23,17 +23,24 @@ from rockbuild.cli.options import (
 @subcommand("package", "build_dir", "prefix")
 @format_option
 @click.option("--output", "-o", metavar="DIR", type=UserPath(file_okay=False),
-              help="Where to put it; packages/ in the build folder by default.")  # fmt: skip
+              help="Write the packages to this folder. By default it is packages/ in the build folder.")  # fmt: skip
 @compression_option
 @split_option
 @contents_option
-@click.option("--name", default="rocm", show_default=True, help="What the names of packages start with.")
-@click.option("--vendor", default="rockbuild", show_default=True, help="Their maintainer or vendor.")
-@click.option("--package-version", "version", metavar="VERSION", help="Their version; the release's by default.")
-@click.option("--revision", default="1", show_default=True, help="The revision of debs and rpms.")
+@click.option("--name", default="rocm", show_default=True, help="The word that package names start with.")
+@click.option("--vendor", default="rockbuild", show_default=True,
+              help="The maintainer or vendor that the packages name.")  # fmt: skip
+@click.option("--package-version", "version", metavar="VERSION",
+              help="The version of the packages. By default it is the release's.")  # fmt: skip
+@click.option("--revision", default="1", show_default=True,
+              help="The revision of debs and rpms, which follows their version.")  # fmt: skip
 @allow_develop_option
 def package_command(invocation: Invocation, formats: tuple[str, ...], output: Path | None, **options: Any) -> None:
-    """Package the tree, with checksums, an SBOM, provenance and modulefiles."""
+    """Make tarballs, debs, rpms, wheels or container images.
+
+    It packages the ROCm tree that you have built. It also writes checksums, a software bill of materials (SBOM), a
+    provenance record and modulefiles.
+    """
     from rockbuild.operations.package import package
     from rockbuild.package.inputs import PackageOptions
 
@@ -45,10 +52,11 @@ def package_command(invocation: Invocation, formats: tuple[str, ...], output: Pa
 
 @subcommand("install", "build_dir", "prefix")
 @click.option("--destdir", metavar="DIR", envvar="DESTDIR", type=UserPath(),
-              help="A folder that stands for /, as $DESTDIR does.")  # fmt: skip
+              help="Install below this folder as if it were the root, to stage a package. "
+              "By default it is $DESTDIR.")  # fmt: skip
 @allow_develop_option
 def install_command(invocation: Invocation, destdir: Path | None, allow_develop: bool) -> None:
-    """Copy the tree to its --prefix."""
+    """Copy the built ROCm to the folder that --prefix names."""
     from rockbuild.operations.install import install
 
     with invocation.watching() as listener:
@@ -59,7 +67,10 @@ def install_command(invocation: Invocation, destdir: Path | None, allow_develop:
 @subcommand("repro", *PROJECT, "jobs", "memory")
 @components_argument
 def repro_command(invocation: Invocation, components: tuple[str, ...]) -> None:
-    """Build twice without caches, under different conditions, and compare."""
+    """Check that building twice gives exactly the same files.
+
+    The two builds use no cached results, and run under different conditions.
+    """
     from rockbuild.operations.repro import reproduce
 
     invocation.refuse("it builds here, without caches", "cluster", push=True, compiler_cache=True)
