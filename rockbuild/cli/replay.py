@@ -39,7 +39,8 @@ def _request_digest() -> bytes:
     # Any of these may be a path through a link, which may lead elsewhere by now.
     paths = [*_words(), *(value for name, value in variables if name.startswith("ROCKBUILD_")), "build"]
     real_paths = [os.path.realpath(os.path.expanduser(path)) for path in paths]
-    request = (__file__, sys.version, os.getuid(), os.getcwd(), sys.argv[1:], variables, real_paths, os.isatty(2))
+    widths = [os.get_terminal_size(stream).columns if os.isatty(stream) else None for stream in (1, 2)]
+    request = (__file__, sys.version, os.getuid(), os.getcwd(), sys.argv[1:], variables, real_paths, widths)
     return hashlib.sha256(ascii(request).encode()).digest()
 
 

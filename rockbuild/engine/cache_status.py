@@ -10,7 +10,7 @@ from rockbuild.basics.digests import digest_json
 from rockbuild.builder.time_order import time_order
 from rockbuild.builder.tool_digests import tool_digests
 from rockbuild.engine.session import Session
-from rockbuild.model.events import Planned
+from rockbuild.model.events import NOT_BUILT, Planned
 from rockbuild.model.folders import Folders
 from rockbuild.planner.action import Action
 from rockbuild.planner.changes import Change, changes
@@ -161,13 +161,13 @@ def reason_to_build(session: Session, step: Step, action: Action, awaited: tuple
     """Say in one line why a step is not cached. `awaited` are its dependencies that are not built yet."""
     latest, _ = last_results(session.folders, step.name)
     if latest is None:
-        return "not built yet"
+        return NOT_BUILT
     if found := changes_since(session.store, latest, step, action):
         more = [f"{len(found) - _REASONS_SHOWN} more"] if len(found) > _REASONS_SHOWN else []
         return "; ".join([*map(str, found[:_REASONS_SHOWN]), *more])
     if awaited:
         return f"only if the output of {' or '.join(awaited[:_REASONS_SHOWN])} changes"
-    return "its result is missing from the cache, or damaged"
+    return "the cached copy went missing, or was damaged"
 
 
 def remaining_seconds(session: Session, pending: Mapping[str, Step]) -> dict[str, float]:

@@ -6,6 +6,7 @@ from typing import Literal
 
 TREE = "dist/rocm"  # This stands in place of a component's name while the tree is assembled and checked.
 UP_TO_DATE = "up to date"  # This is the reason of a step that the local cache already held.
+NOT_BUILT = "not built yet"  # This is the reason of a step that the build folder has never had.
 
 Status = Literal["built", "cached", "failed", "skipped", "pending"]
 

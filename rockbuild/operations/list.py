@@ -1,6 +1,7 @@
 """Describe a release's components for `list`."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +12,8 @@ from rockbuild.planner.plan import Project, load_project, step_for
 from rockbuild.planner.proofs import verification_statuses
 
 
-def list_release(settings: Settings) -> dict[str, Any]:
-    """Return the document that `list --json` prints. The text for people is made from it too."""
+def list_release(settings: Settings, names: Sequence[str] = ()) -> dict[str, Any]:
+    """Return the document that `list --json` prints, with only the named components if any are named."""
     project = load_project(settings)
     release = project.release
     graph = project.graph
@@ -24,7 +25,7 @@ def list_release(settings: Settings) -> dict[str, Any]:
     statuses = verification_statuses(release, project.lock, steps)
 
     components = {}
-    for name in graph.order:
+    for name in [release.component(name).name for name in names] or graph.order:
         recipe = release.components[name].recipe
         pin = release.components[name].pin
         checkout = project.settings.develop.get(name)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rockbuild.operations.why import Cause, Explanation
+from rockbuild.ui.layout import sentences
 
 _HEADLINES = {
     "new": "will be built: this build folder has not built it yet, and the cache has no result for it",
@@ -20,7 +21,8 @@ _MAX_CAUSES = 25
 
 def explanation_lines(explanation: Explanation) -> list[str]:
     """Return a headline with the component's state, followed by its causes."""
-    return [f"{explanation.component} {_HEADLINES[explanation.state]}", *_cause_lines(explanation.causes, "  ")]
+    headline = f"{explanation.component} {_HEADLINES[explanation.state]}"
+    return sentences([headline, *_cause_lines(explanation.causes, "  ")])
 
 
 def _cause_lines(causes: list[Cause], indent: str) -> Iterator[str]:

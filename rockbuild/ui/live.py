@@ -13,9 +13,10 @@ from rich.text import Text
 from rockbuild.basics.units import format_duration, format_size
 from rockbuild.model.events import Event, Finished, Phase, Planned, Progress, Transfer
 from rockbuild.ui.plain import permanent_lines
-from rockbuild.ui.text import printable
+from rockbuild.ui.text import fit_stderr, printable
 
 _MAX_ROWS = 16
+_WIDE_TERMINAL = 100  # On a narrower one, names and bars get less room.
 _HIGHLIGHTS = {r"^warning:": "bold yellow", r": built\b": "green", r": failed$": "bold red"}
 
 
@@ -42,9 +43,13 @@ class LiveView:
         self._plan = Planned({}, None)
         self._finished: set[str] = set()
         self._started = time.monotonic()
-        console = Console(stderr=True, highlight=False)
+        self._console = Console(stderr=True, highlight=False)
         self._live = Live(
-            console=console, get_renderable=self._render, refresh_per_second=4, transient=True, redirect_stdout=False
+            console=self._console,
+            get_renderable=self._render,
+            refresh_per_second=4,
+            transient=True,
+            redirect_stdout=False,
         )
         self._live.start()
 
@@ -54,7 +59,7 @@ class LiveView:
     def __call__(self, event: Event) -> None:
         with self._mutex:
             self._update(event)
-        for line in permanent_lines(event):
+        for line in fit_stderr(*permanent_lines(event)):
             text = Text(printable(line))
             for pattern, style in _HIGHLIGHTS.items():
                 text.highlight_regex(pattern, style)
@@ -87,15 +92,19 @@ class LiveView:
     def _render(self) -> RenderableType:
         """Return the table and the line of totals below it. rich calls this from its own thread."""
         grid = Table.grid(padding=(0, 2))
-        grid.add_column(style="bold", no_wrap=True, max_width=32)
+        name_width, bar_width = (32, 20) if self._console.width >= _WIDE_TERMINAL else (24, 10)
+        grid.add_column(style="bold", overflow="fold", max_width=name_width)
+        grid.add_column(overflow="fold")
         now = time.monotonic()
         with self._mutex:
             queued_last = sorted(self._rows.items(), key=lambda item: item[1].phase == "queued")
             for name, row in queued_last[:_MAX_ROWS]:
-                bar = ProgressBar(row.total, row.done, width=20) if row.total else ""
+                bar = ProgressBar(row.total, row.done, width=bar_width) if row.total else ""
                 expected = self._plan.seconds.get(name)
                 clock = format_duration(now - row.started) + (f" of ~{format_duration(expected)}" if expected else "")
                 grid.add_row(Text(printable(name)), row.phase, bar, row.count, "" if row.phase == "queued" else clock)
+            if len(queued_last) > _MAX_ROWS:
+                grid.add_row(f"and {len(queued_last) - _MAX_ROWS} more")
             planned = len(self._plan.seconds)
             done = len(self._finished & self._plan.seconds.keys())
         total = self._plan.total_seconds

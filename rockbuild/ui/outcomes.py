@@ -5,7 +5,7 @@ from collections import Counter
 from rockbuild.basics.units import format_duration
 from rockbuild.model.findings import Finding
 from rockbuild.model.outcome import Outcome
-from rockbuild.ui.text import table
+from rockbuild.ui.layout import Cell, sentences, table
 
 
 def _status_counts(outcome: Outcome) -> str:
@@ -27,20 +27,20 @@ def build_summary(outcome: Outcome) -> list[str]:
         totals += f" in {format_duration(outcome.seconds)}"
     if outcome.ok:
         totals += f": {outcome.dist}"
-    return [*lines, totals]
+    return [*sentences(lines), totals]
 
 
 def plan_table(outcome: Outcome) -> list[str]:
     """Return a row for each component of a plan, followed by the totals."""
-    rows = [("COMPONENT", "STATUS", "TARGETS", "TIME", "REASON")]
+    rows: list[tuple[Cell, ...]] = [("COMPONENT", "STATUS", "TARGETS", "TIME", "REASON")]
     for name, component in outcome.components.items():
-        targets = ",".join(component.targets) or "-"
+        targets = component.targets or "-"
         duration = format_duration(component.seconds) if component.seconds else "-"
         rows.append((name, component.status, targets, duration, component.reason))
     totals = _status_counts(outcome)
     if outcome.seconds:
-        totals += f"; about {format_duration(outcome.seconds)} with cold compiler caches"
-    return [*table(rows), totals]
+        totals += f"; about {format_duration(outcome.seconds)}, or less if compiles are cached"
+    return [*table(rows), *sentences([totals])]
 
 
 def simulation_table(seconds_by_machines: dict[int, float]) -> list[str]:
@@ -48,7 +48,7 @@ def simulation_table(seconds_by_machines: dict[int, float]) -> list[str]:
     rows = [(str(machines), format_duration(seconds)) for machines, seconds in seconds_by_machines.items()]
     return [
         "",
-        "A simulation of building all of it from nothing, without transfers:",
+        "Estimated time with empty caches, not counting downloads and uploads:",
         *table([("MACHINES", "TIME"), *rows]),
     ]
 

@@ -4,8 +4,19 @@ import threading
 import time
 
 from rockbuild.basics.units import format_duration, format_size
-from rockbuild.model.events import TREE, UP_TO_DATE, Event, Finished, Notice, Phase, Planned, Progress, Transfer
-from rockbuild.ui.text import notice_lines, print_stderr
+from rockbuild.model.events import (
+    NOT_BUILT,
+    TREE,
+    UP_TO_DATE,
+    Event,
+    Finished,
+    Notice,
+    Phase,
+    Planned,
+    Progress,
+    Transfer,
+)
+from rockbuild.ui.text import fit_stderr, notice_lines, print_stderr
 
 _SECONDS_BETWEEN_UPDATES = 20.0
 _PHASES_SHOWN = ("configure", "build", "test", "verify", "package", "push", "waiting for another build")
@@ -17,10 +28,11 @@ def permanent_lines(event: Event) -> list[str]:
         case Notice():
             return notice_lines(event)
         case Planned(seconds=pending, total_seconds=total) if pending:
-            estimate = f" (about {format_duration(total)} at most)" if total else ""
+            estimate = f" (about {format_duration(total)}, or less)" if total else ""
             return [f"to build: {', '.join(pending)}{estimate}"]
         case Finished(component=name, status="built", reason=reason, seconds=seconds) if name != TREE:
-            return [f"{name}: built in {format_duration(seconds)} ({reason})"]
+            cause = "" if reason == NOT_BUILT else f" ({reason})"
+            return [f"{name}: built in {format_duration(seconds)}{cause}"]
         case Finished(component=name, status="failed") if name != TREE:
             return [f"{name}: failed"]
         case Finished(component=name, status="cached" | "skipped" as status, reason=reason) if reason != UP_TO_DATE:
@@ -45,7 +57,7 @@ class PlainView:
         if self._quiet and not is_warning:
             return
         with self._mutex:
-            print_stderr(*permanent_lines(event), *self._progress_lines(event))
+            print_stderr(*fit_stderr(*permanent_lines(event), *self._progress_lines(event)))
 
     def _progress_lines(self, event: Event) -> list[str]:
         """Return the lines that take the place of the live view's table."""

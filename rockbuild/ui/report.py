@@ -7,6 +7,7 @@ from pathlib import Path
 from rockbuild.basics.units import format_duration, format_size
 from rockbuild.builder.pool.monitor import Sample
 from rockbuild.engine.runs import ComponentRun, RunRecord
+from rockbuild.model.events import NOT_BUILT
 from rockbuild.operations.report import Report
 
 _MAX_CHART_POINTS = 600
@@ -149,7 +150,8 @@ def _components_table(report: Report) -> str:
         else:
             measured = ["-"] * len(measures)
         size = _size_cell(report.sizes[component.name])
-        rows.append([component.name, component.status, *measured, _cache_hits([component]), size, component.reason])
+        reason = "first build" if component.reason == NOT_BUILT else component.reason
+        rows.append([component.name, component.status, *measured, _cache_hits([component]), size, reason])
     return _table(("Component", "Status", *measures, "Cache hits", "Size", "Reason"), rows, "reasons")
 
 

@@ -4,11 +4,11 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from rockbuild.basics.errors import RockbuildError
 from rockbuild.model.events import Notice
+from rockbuild.ui.layout import screen_width, wrap
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LABEL_COLOURS = {"error": 31, "warning": 33, "hint": 36, "note": 36, "log": 36}
@@ -53,14 +53,19 @@ def print_stderr(*lines: str) -> None:
         _write(sys.stderr, line + "\n")
 
 
+def fit_stderr(*lines: str) -> list[str]:
+    """Fit lines of prose to standard error."""
+    return wrap(lines, screen_width(sys.stderr))
+
+
 def error_lines(error: RockbuildError) -> list[str]:
-    """Return an error's message, details, log and hint as lines."""
-    lines = [f"error: {error}"]
+    """Return an error's message, details, log and hint as lines. Details are quotations, so they stay whole."""
+    lines = fit_stderr(f"error: {error}")
     lines += [f"    {detail}" for detail in error.details]
     if error.log:
         lines.append(f"log: {error.log}")
     if error.hint:
-        lines.append(f"hint: {error.hint}")
+        lines += fit_stderr(f"hint: {error.hint}")
     return lines
 
 
@@ -69,15 +74,4 @@ def notice_lines(notice: Notice) -> list[str]:
     lines = [f"{'warning' if notice.warning else 'note'}: {notice.message}"]
     if notice.hint:
         lines.append(f"hint: {notice.hint}")
-    return lines
-
-
-def table(rows: Iterable[Sequence[str]]) -> list[str]:
-    """Return rows as lines with aligned columns. No cell is cut or wrapped, so that grep and cut work on them."""
-    rows = list(rows)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for row in rows:
-        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
-        lines.append("  ".join(cells).rstrip())
     return lines

@@ -129,7 +129,7 @@ def test_the_record_tells_simulated_from_hardware(machine):
     machine.run("verify", "--record", record)
     proof = tomllib.loads(record.read_text())["built"]["one"]
     assert (proof["loaded"], proof["simulated"], proof["hardware"]) == (True, ["gfx1100", "gfx942"], ["gfx942"])
-    assert "hardware gfx942; simulated gfx1100,gfx942" in machine.run("list").out
+    assert "simulated GPUs  gfx1100, gfx942\nreal GPUs       gfx942\n" in machine.run("list", "one").out
     write(machine.source("one") / "data.txt", "another pin")
     pin_archive(machine)
     machine.build()

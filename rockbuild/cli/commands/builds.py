@@ -19,8 +19,9 @@ from rockbuild.model.events import ignore
 from rockbuild.model.outcome import Outcome
 from rockbuild.model.settings import GROUPS, ISOLATION, NETWORK, Settings
 from rockbuild.store.files import write_atomically
+from rockbuild.ui.layout import sentences, table
 from rockbuild.ui.outcomes import build_summary, findings_table, plan_table, simulation_table
-from rockbuild.ui.text import table, transcript
+from rockbuild.ui.text import transcript
 
 
 @subcommand("build", *GROUPS, takes_gate=True)
@@ -134,7 +135,7 @@ def fetch_command(invocation: Invocation, components: tuple[str, ...]) -> None:
         lines = [f"{len(failures) - len(errors)} of {len(failures)} components are in {settings.cache_dir}"]
         if bundle and not errors:
             write_bundle(settings, components, bundle, listener)
-            lines.append(f"wrote {bundle}; build from it with: rockbuild build --offline --bundle FILE")
+            lines += sentences([f"wrote {bundle}; build from it with: rockbuild build --offline --bundle FILE"])
     statuses = {name: {"status": "failed" if error else "fetched"} for name, error in failures.items()}
     invocation.answer({"components": statuses, "bundle": None if errors else bundle}, lines, errors)
 
@@ -158,7 +159,7 @@ def verify_command(invocation: Invocation, components: tuple[str, ...], tree: Pa
     folder = tree.resolve() if tree else invocation.settings.dist
     with invocation.watching() as listener:
         verdict = verify(invocation.settings, folder, components, listener, record)
-    lines = [f"{folder}: {verdict.summary()}"] if verdict.ok else []
+    lines = sentences([f"{folder}: {verdict.summary()}"]) if verdict.ok else []
     document = {
         "dist": folder,
         "paths": verdict.files,

@@ -11,7 +11,7 @@ from rockbuild.basics.units import format_size
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import Group, UserPath, shell_choice, subcommand
 from rockbuild.store.files import is_ours
-from rockbuild.ui.text import table
+from rockbuild.ui.layout import table
 
 
 @subcommand("info", "cache_dir")

@@ -13,6 +13,7 @@ from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import compression_option, contents_option, format_option, split_option, subcommand
 from rockbuild.model import values
 from rockbuild.model.settings import FOLDERS, NETWORK, RELEASE, SETTINGS, VARIANT
+from rockbuild.ui.layout import sentences
 
 _STAGES = ("resolve", "build", "publish")
 # Each of these parameters applies only to the stages named. "" stands for a run of all three.
@@ -92,7 +93,7 @@ def nightly_command(invocation: Invocation, gate: tuple[str, ...], stage: str | 
     )
     with invocation.watching() as listener:
         report = run_nightly(settings, options, listener)
-    invocation.answer(nightly_document(report), nightly_lines(report), report.errors)
+    invocation.answer(nightly_document(report), sentences(nightly_lines(report)), report.errors)
 
 
 def _refuse_options_of_other_stages(invocation: Invocation, stage: str, gate: tuple[str, ...]) -> None:
@@ -164,4 +165,4 @@ def bisect_command(invocation: Invocation, good: str, bad: str, words: tuple[str
     else:
         lines = ["some states could not be tested; the first bad change is one of:"]
         lines += [f"  {suspect.label}" for suspect in suspects]
-    invocation.answer(document, lines)
+    invocation.answer(document, sentences(lines))

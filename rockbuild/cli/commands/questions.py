@@ -15,7 +15,7 @@ from rockbuild.cli.options import PROJECT, UserPath, component_argument, compone
 from rockbuild.model.settings import RELEASE
 from rockbuild.store.files import write_atomically
 from rockbuild.ui.graphs import FORMATS
-from rockbuild.ui.text import table
+from rockbuild.ui.layout import Cell, table
 
 
 @subcommand("why", *PROJECT)
@@ -102,16 +102,18 @@ def _report_failure(invocation: Invocation, path: Path) -> None:
 
 
 @subcommand("list", "build_dir", RELEASE)
-def list_command(invocation: Invocation) -> None:
-    """List the components and profiles of the release.
+@components_argument
+def list_command(invocation: Invocation, components: tuple[str, ...]) -> None:
+    """List the components and profiles of the release, and say how far each component was tested.
 
-    It also says which component versions are proven, which means that they are on record as built and checked.
+    With COMPONENT, print all that is known of that component, such as the GPU targets for which it was tested, and the
+    time and memory that its build takes.
     """
     from rockbuild.operations.list import list_release
-    from rockbuild.ui.listings import listing_lines
+    from rockbuild.ui.listings import component_lines, listing_lines
 
-    listing = list_release(invocation.settings)
-    invocation.answer(listing, listing_lines(listing))
+    listing = list_release(invocation.settings, components)
+    invocation.answer(listing, component_lines(listing) if components else listing_lines(listing))
 
 
 @subcommand("targets")
@@ -128,11 +130,10 @@ def targets_command(invocation: Invocation, names: tuple[str, ...]) -> None:
     typed = ",".join(filter(None, [" ".join(names), *invocation.flags.get("targets", ())]))
     targets = parse_targets(typed) if typed else list(processors)
     chosen = {target: processors[processor_of(target)] for target in targets}
-    rows = [("TARGET", "FEATURES", "FAMILIES", "PRODUCTS, OR TARGETS COVERED")]
+    rows: list[tuple[Cell, ...]] = [("TARGET", "FEATURES", "FAMILIES", "PRODUCTS, OR TARGETS COVERED")]
     for target, processor in chosen.items():
         features = ",".join(processor.features) or "-"
-        families = ",".join(processor.families) or "-"
-        rows.append((target, features, families, ", ".join(processor.products or processor.covers)))
+        rows.append((target, features, processor.families or "-", processor.products or processor.covers))
     document = {"targets": {target: vars(processor) for target, processor in chosen.items()}}
     invocation.answer(document, table(rows))
 

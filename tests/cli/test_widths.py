@@ -1,0 +1,53 @@
+"""What rockbuild prints fits the terminal, loses nothing, and can still be copied and searched."""
+
+import re
+
+import pytest
+
+from rockbuild.ui.layout import wrap
+
+DEFAULT = ("--manifest", "rocm-6.4-llvm22")
+CURRENT = ("--manifest", "rocm-10.1")
+
+
+def words(text):
+    return set(re.findall(r"[^\s,]+", text))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("list", *DEFAULT),
+        ("list", *DEFAULT, "rocblas", "hip"),
+        ("list", *CURRENT),
+        ("plan", *CURRENT, "--profile", "full", "--targets", "gfx942,gfx110X-all,gfx120X-all"),
+        ("targets",),
+    ],
+    ids=" ".join,
+)
+def test_the_tables_of_real_releases_fit(stack, command):
+    piped = stack.run(*command)
+    narrow = stack.run(*command, env={"COLUMNS": "80"})
+    assert max(map(len, piped.out.splitlines())) <= 100
+    assert max(map(len, (narrow.out + narrow.err).splitlines())) <= 80
+    assert words(narrow.out) == words(piped.out) and words(narrow.err) == words(piped.err)
+
+
+def test_grep_finds_the_row_of_a_product(stack):
+    assert re.search(r"^gfx1151 .*Ryzen AI Max\+ PRO 495", stack.run("targets").out, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "whole",
+    [
+        "`rockbuild shell hip --build-dir b`",
+        "/home/me/my ROCm builds/dist/rocm",
+        '"RX 7900 XTX"',
+        "--set rocsolver.OPTIMAL=ON",
+        "type: sudo apt install cmake ninja-build",
+    ],
+)
+def test_what_may_be_copied_is_never_broken(whole):
+    for width in range(10, 60):
+        lines = wrap([f"hint: some words come first, {whole}; some more come after it"], width)
+        assert len(lines) > 1 and any(whole.removeprefix("type: ") in line for line in lines)
