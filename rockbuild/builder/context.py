@@ -24,6 +24,7 @@ from rockbuild.builder.suite import SuiteRequest
 from rockbuild.builder.tools import copy_python_packages
 from rockbuild.builder.work_dir import WorkDir
 from rockbuild.model.events import Notice, Progress
+from rockbuild.model.sanitizer import find_runtime
 from rockbuild.model.toolchains import read_data, tree_variables
 from rockbuild.planner.action import Action, compile_key
 from rockbuild.sources.lfs import is_lfs_pointer
@@ -37,7 +38,15 @@ _PROGRESS = re.compile(rb"[ \[]*(\d+)/(\d+)(?:\] | Test +#)")  # ninja prints "[
 def library_folders(action: Action, exec_env: ExecEnv) -> list[str]:
     """Return the folders that hold the libraries of a step's dependencies, as its commands see them."""
     folders = dict.fromkeys([action.libdir, *read_data("toolchains.toml")["common"]["library-folders"]])
+    if runtime_folder := sanitizer_folder(action, exec_env):
+        folders[runtime_folder] = None
     return [f"{exec_env.path('prefix')}/{folder}" for folder in folders]
+
+
+def sanitizer_folder(action: Action, exec_env: ExecEnv) -> str | None:
+    """Return the folder within a sanitized step's dependencies that holds the sanitizer's runtime, if one does."""
+    runtime = find_runtime(exec_env.folders["prefix"]) if action.build.asan else None
+    return os.path.dirname(runtime) if runtime else None
 
 
 def fill(value: str, action: Action, exec_env: ExecEnv) -> str:

@@ -66,6 +66,8 @@ def recording(exec_env: ExecEnv, prefix: str, *, developed: bool) -> Iterator[di
         yield {
             "LD_PRELOAD": f"{library} {exec_env.environment.get('LD_PRELOAD', '')}".strip(),
             "ASAN_OPTIONS": f"verify_asan_link_order=0:{exec_env.environment.get('ASAN_OPTIONS', '')}",
+            # A sanitized generator would fail at its exit for a leak, or because the check cannot use ptrace.
+            "LSAN_OPTIONS": f"detect_leaks=0:{exec_env.environment.get('LSAN_OPTIONS', '')}",
             "ROCKBUILD_READS": f"{exec_env.path('reads')}/list",
             "ROCKBUILD_READS_SKIP": ":".join(dict.fromkeys([*unrecorded, "/proc", "/sys"])),
             "ROCKBUILD_READS_SKIP_LOOKS": ":".join(dict.fromkeys(exec_env.unrecorded_lookups())),

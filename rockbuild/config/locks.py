@@ -24,7 +24,6 @@ from rockbuild.model.manifest import LOCK_FORMAT, Manifest, Pin
 from rockbuild.model.release import Release, load_release
 from rockbuild.model.schema import Recipe
 from rockbuild.model.settings import Settings
-from rockbuild.planner.overrides import with_overrides
 from rockbuild.planner.plan import Project
 from rockbuild.store.files import read_json, write_atomically
 
@@ -114,11 +113,8 @@ def make_lockfile(project: Project, members: Iterable[str], *, host: bool) -> Lo
     `members` and what they need to run become its default profile. `host` is the mode in use, which may be a fallback.
     """
     settings = project.settings
-    release = project.release
-    if settings.system:  # The project's release has lost the pins of the components that --system names.
-        release = with_overrides(load_release(settings.manifest).in_profile(settings.profile), settings.overrides)
     locked = settings_to_lock(replace(settings, host=host), project.targets)
-    return _lockfile_of(release, locked, project.graph.to_run(members), settings.profile)
+    return _lockfile_of(project.as_written, locked, project.graph.to_run(members), settings.profile)
 
 
 def _lockfile_of(release: Release, settings: dict[str, Any], members: Iterable[str], profile: str) -> Lockfile:

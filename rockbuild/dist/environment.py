@@ -7,17 +7,20 @@ from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError
 from rockbuild.basics.hints import Hint, Subcommand
+from rockbuild.dist.sanitized import preload_variables, report_variables
 from rockbuild.dist.stack import STACK_PATH, read_stack
 from rockbuild.model import toolchains
+from rockbuild.model.sanitizer import is_sanitized
 
 # Compilers search this folder last. Named in a variable, it comes before the C++ library's headers, and breaks them.
 _SYSTEM_HEADERS = "/usr/include"
 
 
-def tree_variables(tree: Path, present: Mapping[str, str]) -> dict[str, str]:
+def tree_variables(tree: Path, present: Mapping[str, str], *, for_command: bool = False) -> dict[str, str]:
     """Return the variables that make a tree usable, with its folders in front of the `present` search paths.
 
-    Applying them twice gives the same as applying them once.
+    Applying them twice gives the same as applying them once. `for_command` says that they are for one command. Only
+    then is a sanitized tree's runtime preloaded, which in a shell would slow down every program.
     """
     if not tree.is_dir():
         raise RockbuildError(
@@ -25,11 +28,16 @@ def tree_variables(tree: Path, present: Mapping[str, str]) -> dict[str, str]:
         )
     if os.pathsep in str(tree):
         raise RockbuildError("bad-path", f"{tree} has a colon in it, so it cannot be on PATH", hint="move the tree")
-    libdir = read_stack(tree).libdir if (tree / STACK_PATH).exists() else "lib"
+    stack = read_stack(tree) if (tree / STACK_PATH).exists() else None
+    libdir = stack.libdir if stack else "lib"
     variables = single_paths(tree, str(tree), libdir)
     for name, ours in search_paths(tree, str(tree), libdir).items():
         others = [entry for entry in present.get(name, "").split(os.pathsep) if entry and entry not in ours]
         variables[name] = os.pathsep.join(ours + others)
+    if stack and is_sanitized(stack.files):
+        variables |= report_variables(tree, present)
+        if for_command:
+            variables |= preload_variables(tree, {**present, **variables})
     return variables
 
 

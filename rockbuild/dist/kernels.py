@@ -13,6 +13,7 @@ from rockbuild.builder.gpu_launcher import GPU_CHOICES, NOT_RUN, GpuLauncher
 from rockbuild.dist.audit import Problem
 from rockbuild.dist.smoke import Smoke, files_beside
 from rockbuild.dist.stack import Stack
+from rockbuild.model.sanitizer import find_runtime, is_sanitized
 from rockbuild.model.settings import Settings
 from rockbuild.model.targets import gpu_table, native_targets, processor_of, runs_on
 
@@ -215,6 +216,8 @@ class KernelChecks:
             "OFFLOAD": " ".join(f"--offload-arch={target}" for target in targets),
             "LINK": " ".join(f"-Wl,-rpath,$ORIGIN/tree/{folder}" for folder in folders if folder.split() == [folder]),
         }
+        if is_sanitized(self._stack.files) and (runtime := find_runtime(self._smoke.tree)):
+            variables["LINK"] += f" tree/{runtime}"  # It sees the heap only if it is loaded before the C library.
         result = self._smoke.run(name, _BUILD, {**self._common, **files}, targets, work=work, variables=variables)
         if result.code or not (work / "check").is_file():
             return self._smoke.report(log_name, result)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from rockbuild.dist.sanitized import configure_clang
 from rockbuild.dist.stack import StackComponent, describe, stack_files
 from rockbuild.engine.against import BaseTree
 from rockbuild.engine.cache_status import BASE_TREE, plan_execution
@@ -80,6 +81,7 @@ def compose(session: Session, components: dict[str, StackComponent], base_tree: 
         if component.left_out:
             tree = _without_extras(tree, {path for path, owner in owners.items() if owner == name}, component.left_out)
     owners = {path: owner for path, owner in owners.items() if path in tree}
+    configure_clang(session.store, tree, owners)
     return tree | stack_files(session.store, session.project, session.builder.isolation.name, components, tree, owners)
 
 

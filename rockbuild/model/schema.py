@@ -98,7 +98,13 @@ class Build(Table):
     make_install: Flags = Field(
         (), description="With make or autotools, the goals and variables that make is given in place of `install`."
     )
-    asan: bool = Field(False, description="Whether to build CPU code with AddressSanitizer.")
+    asan: bool = Field(
+        False,
+        description="Whether to build CPU code with AddressSanitizer. If it is given, it overrides `--asan`.",
+    )
+    asan_flags: Flags = Field(
+        (), description="Compiler flags for CPU code that apply only with AddressSanitizer, written like `flags`."
+    )
     memory_per_job: Size = Field(
         "500M", description="The most memory that one compile needs. rockbuild uses this until it has measured one."
     )
@@ -247,6 +253,10 @@ class RecipeFields(Table):
         None,
         description="Something that whoever builds the component should know, such as a feature that it lacks. "
         "`plan`, `build` and `list` print it.",
+    )
+    runtime: bool = Field(
+        False,
+        description="Whether the component is part of the GPU runtime, which `--asan` builds with AddressSanitizer.",
     )
     depends: Names = Field(
         (), description="Components that this one needs both to build and to run. They go into the ROCm tree with it."

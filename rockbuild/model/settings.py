@@ -118,6 +118,9 @@ class Settings:
         SAVED | LOCKED | MUST_MATCH)
     debug_info: bool = _setting(False, values.switch, VARIANT, "--debug-info/--no-debug-info",
         "Build with debug symbols. They go into a `.debug/` folder beside each file.", SAVED | LOCKED | MUST_MATCH)
+    asan: bool = _setting(False, values.switch, VARIANT, "--asan/--no-asan",
+        "Build the GPU runtime, such as ROCr and HIP, with AddressSanitizer. For any one component, use "
+        "`--set COMPONENT.build.asan=true`.", SAVED | LOCKED | MUST_MATCH)
     against: Path | None = _setting(None, values.path, VARIANT, "--against PATH",
         "Build only the components that you name, and take the others from this ROCm folder or tarball.",
         SAVED | RECORDED, undo="--no-against")

@@ -13,7 +13,7 @@ from rockbuild.model.settings import Settings
 
 def run_against_tree(supervisor: Supervisor, settings: Settings, command: Sequence[str], log: Path) -> int:
     """Run the command with the tree on its paths, log its output without secrets, and return its exit status."""
-    environment = os.environ | tree_variables(settings.dist, os.environ)
+    environment = os.environ | tree_variables(settings.dist, os.environ, for_command=True)
     # If the command runs rockbuild, that must act on the same build.
     environment |= {"ROCKBUILD_BUILD_DIR": str(settings.build_dir), "ROCKBUILD_MANIFEST": settings.manifest}
     redact = Redactor([command]).redact

@@ -78,7 +78,7 @@ class Watch:
         self._tried_outputs = None
         if is_tried:
             return None
-        environment = os.environ | tree_variables(settings.dist, os.environ)
+        environment = os.environ | tree_variables(settings.dist, os.environ, for_command=True)
         try:
             code = subprocess.run(command, env=environment, stdout=stdout, check=False).returncode
         except OSError as error:

@@ -15,6 +15,7 @@ from rockbuild.planner.graph import Graph
 from rockbuild.planner.overrides import read_overrides, with_overrides, with_targets_of_tests
 from rockbuild.planner.proofs import unverified_notices
 from rockbuild.planner.resolving import resolve_step
+from rockbuild.planner.sanitizing import refuse_borrowed_runtime, with_sanitizer
 from rockbuild.planner.step_checks import refuse_ineffective_settings
 from rockbuild.planner.steps import Step, packages_of_base_tree
 from rockbuild.planner.system_components import system_prefixes, with_system
@@ -27,6 +28,7 @@ class Project:
     settings: Settings
     chosen: Settings  # These are the same settings, without the components that --system only implies.
     release: Release
+    as_written: Release  # This is the same release before --system and the sanitizer change recipes. A lock holds it.
     graph: Graph
     lock: PackageLock  # This pins the build root's Debian packages.
     targets: tuple[str, ...]
@@ -68,7 +70,8 @@ def load_project(settings: Settings) -> Project:
     release = with_overrides(release, settings.overrides)
     settings = _canonical(settings, release)
     prefixes = system_prefixes(release, settings)
-    release = with_system(release, prefixes)
+    as_written = release
+    release = with_sanitizer(with_system(release, prefixes), replace(settings, system=prefixes))
     lock_file = release.read(f"toolchain/{LOCK_NAME}")
     assert lock_file, "the bundled lock is always found"
     targets = () if settings.targets is None else parse_targets(settings.targets)
@@ -82,6 +85,7 @@ def load_project(settings: Settings) -> Project:
         settings=replace(settings, system=prefixes),
         chosen=settings,
         release=release,
+        as_written=as_written,
         graph=graph,
         lock=read_package_lock(lock_file.path, lock_file.content),
         targets=targets,
@@ -144,6 +148,7 @@ def make_plan(project: Project, spellings: Sequence[str] = (), *, strict: bool =
     }
     if strict:
         refuse_ineffective_settings(project.release, graph, project.settings.overrides, steps.values())
+        refuse_borrowed_runtime(project.settings, steps.values())
     members = graph.to_run(wanted) & steps.keys()
     borrowed = graph.to_run(needed for name in steps for needed in graph.needs(name)) - steps.keys()
     reasons = {name: skip.reason for name, skip in skipped.items()}

@@ -59,6 +59,7 @@ def resolve_step(
     packages = _system_packages(component, lock, prebuilt, tests)
     options = _options(recipe, tests, switches, settings.libdir, settings.system.values())
     options |= _target_options(component, options, targets)
+    options |= _against_stripping(recipe, settings, options)
 
     sources = (prebuilt or pin).source
     return Step(
@@ -138,6 +139,12 @@ def _options(
         options[spelling] = value
     searched.insert(0, cmake_text(options.get("CMAKE_PREFIX_PATH", "")))
     return options | {"CMAKE_PREFIX_PATH": ";".join(filter(None, searched))}
+
+
+def _against_stripping(recipe: Recipe, settings: Settings, others: Collection[str]) -> dict[str, str]:
+    """Return the option that keeps wanted debug information, which some projects strip as they link a Release build."""
+    is_wanted = recipe.build.asan or settings.debug_info
+    return {"CMAKE_STRIP": "/bin/true"} if is_wanted and "CMAKE_STRIP" not in map(untyped, others) else {}
 
 
 def _target_variables(recipe: Recipe) -> dict[str, str]:

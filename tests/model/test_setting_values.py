@@ -141,6 +141,6 @@ def test_what_goes_with_host():
 
 def test_a_tree_knows_what_it_was_built_with():
     of_files = {"targets", "overrides", "from_source", "with_tests", "debug_info", "system", "bundle_libraries"}
-    assert set(settings_with(Trait.MUST_MATCH)) == of_files | {"libdir", "env_flags", "without", "extras"}
+    assert set(settings_with(Trait.MUST_MATCH)) == of_files | {"libdir", "env_flags", "without", "extras", "asan"}
     of_tree = {"manifest", "profile", "against", "host", "host_path", "host_cmake", "host_flags"}
     assert set(settings_with(Trait.RECORDED)) == of_tree

@@ -67,8 +67,8 @@ def test_a_field_that_cannot_be_hashed_is_not_passed_over(step):
 
 
 def test_each_key_of_a_build_table_counts_unless_it_is_an_estimate(step):
-    # The type and the options reach the step's own options before an action is made.
-    names = Build.model_fields.keys() - {"type", "options"}
+    # The type and the options reach the step's own options before an action is made, and asan-flags its host-flags.
+    names = Build.model_fields.keys() - {"type", "options", "asan_flags"}
     changed = {name: with_table(step, "build", **{name: another(getattr(step.build, name))}) for name in names}
     assert {name for name, other in changed.items() if key(other) == key(step)} == ESTIMATES
 

@@ -134,6 +134,16 @@ def test_no_stale_hit_through_inputs_that_are_no_headers(hip, text, change):
     assert before != hip.run() == hip.run(cached=False)
 
 
+def test_a_sanitizer_for_the_host_alone_leaves_a_compile_split(hip):
+    hip.flags += ["-cuid=fixed", "-Xarch_host", "-fsanitize=address"]
+    assert b"__asan_init" in hip.run() and hip.compiled == {"host", *hip.targets}
+    split = hip.sections()
+    subprocess.run(hip.command(), cwd=hip.folder, check=True)
+    # After objcopy, the linker keeps each object's copy of the sanitizer's constructor. All but the first do nothing.
+    differing = {ours.partition(":")[0] for ours, theirs in zip(split, hip.sections(), strict=True) if ours != theirs}
+    assert differing <= {".group"}
+
+
 def test_a_hip_compile_that_only_a_response_file_shows_is_not_cached(hip):
     hip.command = lambda: [hip.bin / "clang++", "@flags", "-o", "a.o", "-c", "b.cpp"]
     write(hip.folder / "flags", "-x hip --offload-arch=gfx942 -nogpuinc -nogpulib -Isecond -DFLAG=1")

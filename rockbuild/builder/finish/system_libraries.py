@@ -25,10 +25,11 @@ from rockbuild.builder.finish.imports import ImportChanges, import_changes
 from rockbuild.builder.finish.patchelf import Edit
 from rockbuild.builder.finish.symbols import Import, neutral_prefix, read_symbols
 from rockbuild.builder.host_system import unusual_folders_with
+from rockbuild.model.sanitizer import is_runtime, is_sanitized
 from rockbuild.model.toolchains import build_root_spec, read_data
 from rockbuild.planner.action import Action
 from rockbuild.planner.steps import PREFIX
-from rockbuild.store.tree import Entry, Tree
+from rockbuild.store.tree import Entry, Tree, resolve
 
 SYSDEPS = "lib/rocm_sysdeps"
 
@@ -66,6 +67,8 @@ class LibraryBundler:
         # Of several libraries with one name, the last wins: the step's own, and then the one with the shortest path.
         ranked = sorted(self._visible, key=lambda path: (path in installed, -len(path), path))
         self._library_folders = {posixpath.basename(path): posixpath.dirname(path) for path in ranked if ".so" in path}
+        self._has_sanitized_dependency = is_sanitized(mounted)
+        self._needed_by_library: dict[str, tuple[str, ...]] = {}  # The keys are names of libraries in the tree.
         self._bundled: dict[str, _BundledLibrary] = {}  # The keys are the system's names for them.
         self._system_names: dict[str, str] = {}  # The keys are the bundled libraries' paths in the tree.
         self._pending = [
@@ -104,6 +107,8 @@ class LibraryBundler:
         run_path = [entry for entry in relative if entry]
         renamed = {}
         imports = self._import_changes(path, elf)
+        if self._has_sanitized_dependency and not elf.soname:  # In a program, the sanitizer's runtime must come first.
+            imports.added += [name for name in self._loaded_by(elf) if is_runtime(name) and name not in elf.needed]
         for name in [*elf.needed, *imports.added]:
             if name in imports.dropped or name in build_root_spec().host_libraries:
                 continue
@@ -117,6 +122,18 @@ class LibraryBundler:
             else:
                 run_path += unusual_folders_with(name, self._action.system_prefixes, self._action.libdir)
         return _Linkage(renamed, tuple(dict.fromkeys(run_path)), imports)
+
+    def _loaded_by(self, elf: Elf) -> list[str]:
+        """Return the names of the libraries that a file needs, and of all that those in the tree need in turn."""
+        names = list(elf.needed)
+        for name in names:  # The list grows meanwhile.
+            if name in self._library_folders and name not in self._needed_by_library:
+                path = resolve(self._visible, f"{self._library_folders[name]}/{name}")
+                entry = self._visible.get(path or "")
+                if entry and entry.is_file and is_host_elf(self._store.verified_path(entry)):
+                    self._needed_by_library[name] = self._read(name, entry).needed
+            names += [each for each in self._needed_by_library.get(name, ()) if each not in names]
+        return names
 
     def _import_changes(self, path: str, elf: Elf) -> ImportChanges:
         """Return what is to change in a file's imports. Refuse to drop a library of which some would be left."""

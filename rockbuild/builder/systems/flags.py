@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from rockbuild.basics.errors import UsageError
-from rockbuild.builder.context import fill
+from rockbuild.builder.context import fill, sanitizer_folder
 from rockbuild.builder.isolation.exec_env import ExecEnv
 from rockbuild.planner.action import Action
 
@@ -28,6 +28,9 @@ def link_flags(action: Action, exec_env: ExecEnv, env_flags: EnvFlags) -> list[s
     flags = [*env_flags.get("link", ()), *action.toolchain.link_flags, *action.build.link_flags]
     if action.build.asan:
         flags += ["-fsanitize=address", *action.toolchain.asan_link_flags]
+    folder = sanitizer_folder(action, exec_env)
+    if folder and not exec_env.implicit_library_folders([folder]):
+        flags.append(f"-Wl,-rpath,{{prefix}}/{folder}")  # Programs that the build runs must find the runtime.
     return [fill(flag, action, exec_env) for flag in flags]
 
 

@@ -50,7 +50,7 @@ def run_command(invocation: Invocation, words: tuple[str, ...]) -> None:
     if not words[0]:
         raise click.UsageError("the command is empty")
     require_as_flagged(invocation.settings)
-    environment = os.environ | tree_variables(invocation.settings.dist, os.environ)
+    environment = os.environ | tree_variables(invocation.settings.dist, os.environ, for_command=True)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that.
     try:
         os.execvpe(words[0], words, environment)

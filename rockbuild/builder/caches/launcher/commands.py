@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 # In a command or in its jobs, each of these writes further files, or reads what a job does not open itself.
@@ -90,7 +91,9 @@ def makes_one_object(words: list[str]) -> bool:
 
 def can_split(words: list[str]) -> bool:
     """Return whether a HIP compile is clang's, and embeds its device code in the usual way."""
-    return "clang" in os.path.basename(words[0]) and not any(map(_UNSPLITTABLE.fullmatch, words[1:]))
+    # A sanitizer for the host alone leaves the device code, and the offload bundle that embeds it, as they are.
+    options = [word for before, word in pairwise(words) if (before, word) != ("-Xarch_host", "-fsanitize=address")]
+    return "clang" in os.path.basename(words[0]) and not any(map(_UNSPLITTABLE.fullmatch, options))
 
 
 def is_driver(program: str) -> bool:
