@@ -57,6 +57,10 @@ class TreeRecord:
         statuses = snapshot.statuses
         return {path for path, (_, was) in self.files.items() if path in statuses and was == signature(statuses[path])}
 
+    def describes(self, snapshot: DirSnapshot) -> bool:
+        """Return whether the snapshot has the recorded files and links and no others, all untouched."""
+        return self.untouched(snapshot) == self.files.keys() == snapshot.statuses.keys() - snapshot.folders
+
 
 def record_path(folders: Folders) -> Path:
     return folders.state / "tree.json"

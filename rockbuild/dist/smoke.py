@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rockbuild.basics.digests import digest_bytes, digest_json
@@ -13,9 +13,13 @@ from rockbuild.basics.units import MIB
 from rockbuild.builder.builder import Builder
 from rockbuild.builder.diagnosis import Diagnosis
 from rockbuild.builder.failed_logs import set_log_failed
+from rockbuild.builder.isolation.exec_env import ExecEnv
 from rockbuild.builder.pool.jobs import Lease
+from rockbuild.builder.preload import install_library
 from rockbuild.dist.audit import Problem
 from rockbuild.dist.environment import search_paths
+from rockbuild.dist.passed_scripts import PassedScript, PassedScripts
+from rockbuild.dist.script_inputs import recording_variables
 from rockbuild.dist.stack import Stack
 from rockbuild.model.data import TOOLCHAIN
 from rockbuild.model.release import Release
@@ -25,6 +29,9 @@ from rockbuild.model.toolchains import tree_variables
 from rockbuild.store.files import write_atomically
 
 _SMOKE_MEMORY = 500 * MIB
+_SHELL = ("/bin/sh", "-euc")
+_BUILD_SCRIPT = "build.sh"
+_RUN_SCRIPT = "run.sh"
 # The loader exits 0 for some libraries that it cannot find, and says so only in its output.
 _LOAD_EACH = """
 status=0
@@ -78,14 +85,62 @@ class Smoke:
     builder: Builder
     tree: Path
     stack: Stack
+    passed: PassedScripts | None = None  # Without these records, every script runs.
 
     def run_program(self, component: str, name: str) -> Problem | None:
-        """Run a component's smoke program and write its log. Return the problem if it fails."""
+        """Run a component's smoke program and write its log. Return the problem if it fails.
+
+        Its build.sh, if it has one, and its run.sh run one after the other in the same folder.
+        """
         files = smoke_files(self.builder.release, component, name)
         targets = self.stack.components[component].targets or self.stack.targets
-        result = self.run(name, '. "$SMOKE/run.sh"', files, targets)
-        failure = self.report(f"smoke-{name}", result)
+        passed = self.passed
+        output = ""
+        products = None
+        with self.builder.store.scratch() as work:
+            for script in filter(files.__contains__, (_BUILD_SCRIPT, _RUN_SCRIPT)):
+                if passed:
+                    result, record = self._reuse_or_run(passed, name, script, files, targets, work, products)
+                    products = record.tree if record else None
+                    if record is None:  # The next script's inputs are unknown too.
+                        passed = None
+                else:
+                    result = self.run(name, f'. "$SMOKE/{script}"', files, targets, work=work)
+                output += result.output
+                if result.code:
+                    break
+        failure = self.report(f"smoke-{name}", replace(result, output=output))
         return Problem(component, f"the smoke program {name} failed", *failure) if result.code else None
+
+    def _reuse_or_run(
+        self,
+        passed: PassedScripts,
+        name: str,
+        script: str,
+        files: Mapping[str, bytes],
+        targets: Sequence[str],
+        work: Path,
+        products: str | None,
+    ) -> tuple[Exit, PassedScript | None]:
+        """Run one script unless it has passed with the same inputs. Return how it ended, and its record if it has one.
+
+        `products` is the digest of what the script before it left in `work`.
+        """
+        builder = self.builder
+        digests = {path: digest_bytes(content) for path, content in files.items()}
+        with builder.store.scratch() as scratch, builder.store.scratch() as reads:
+            exec_env, environment = self._set_up(scratch, files, targets, {"build": work, "reads": reads}, gpu=False)
+            key = passed.key(script, digests, environment, builder.isolation.tool_digests(()), products)
+            if record := passed.reuse(key, work):
+                return Exit(0, f"{script} did not run, since it has passed with the same inputs\n", 0.0, 0), record
+            install_library(builder.run, exec_env, builder.isolation, ())
+            recording = recording_variables(exec_env, environment.get("LD_PRELOAD", ""))
+            # The variables are set inside the sandbox, since bubblewrap would obey them too.
+            prefix = ["/usr/bin/env", *(f"{variable}={value}" for variable, value in recording.items())]
+            result = self._execute(name, [*prefix, *_SHELL, f'. "$SMOKE/{script}"'], exec_env, environment)
+            if result.code:
+                return result, None
+            return result, passed.add(key, reads, work if script == _BUILD_SCRIPT else None)
 
     def load_files(self, paths: Sequence[str]) -> Problem | None:
         """Have the dynamic loader resolve each of these ELF files. Return the problem if any does not load."""
@@ -127,27 +182,37 @@ class Smoke:
         The script finds `files` in $SMOKE, the tree in $TREE and the GPU targets in $TARGETS. In the sandbox the tree
         is at a path that it was not built for. `gpu` lets the script use this machine's GPUs.
         """
-        builder = self.builder
-        builder.isolation.prepare(())
-        with builder.store.scratch() as scratch:
+        with self.builder.store.scratch() as scratch:
             work = work or scratch / "build"
-            for folder in (work, scratch / "smoke"):
-                folder.mkdir(exist_ok=True)
-            for path, content in files.items():
-                write_atomically(scratch / "smoke" / path, content)
-                (scratch / "smoke" / path).chmod(0o755)
-            readable = {"moved": self.tree, "smoke": scratch / "smoke"}
-            exec_env = builder.isolation.exec_env((), scratch, {"build": work}, readable, gpu)
-            environment = exec_env.environment | {
-                **self.variables(exec_env.path("moved")),
-                "SOURCE_DATE_EPOCH": str(DEFAULT_EPOCH),
-                "SMOKE": exec_env.path("smoke"),
-                "TARGETS": " ".join(targets or gpu_table().smoke_targets),
-                **variables,
-            }
-            with self.leased(name):
-                command = exec_env.command(["/bin/sh", "-euc", script], folder="build")
-                return builder.run.supervisor.run(command, cwd=work, env=environment, owner=f"smoke-{name}")
+            work.mkdir(exist_ok=True)
+            exec_env, environment = self._set_up(scratch, files, targets, {"build": work}, gpu=gpu)
+            return self._execute(name, [*_SHELL, script], exec_env, {**environment, **variables})
+
+    def _set_up(
+        self, scratch: Path, files: Mapping[str, bytes], targets: Sequence[str], writable: dict[str, Path], *, gpu: bool
+    ) -> tuple[ExecEnv, dict[str, str]]:
+        """Write a script's files into `scratch`, and return its execution environment and all its variables."""
+        (scratch / "smoke").mkdir()
+        for path, content in files.items():
+            write_atomically(scratch / "smoke" / path, content)
+            (scratch / "smoke" / path).chmod(0o755)
+        readable = {"moved": self.tree, "smoke": scratch / "smoke"}
+        exec_env = self.builder.isolation.exec_env((), scratch, writable, readable, gpu)
+        environment = exec_env.environment | {
+            **self.variables(exec_env.path("moved")),
+            "SOURCE_DATE_EPOCH": str(DEFAULT_EPOCH),
+            "SMOKE": exec_env.path("smoke"),
+            "TARGETS": " ".join(targets or gpu_table().smoke_targets),
+        }
+        return exec_env, environment
+
+    def _execute(self, name: str, words: list[str], exec_env: ExecEnv, environment: dict[str, str]) -> Exit:
+        """Check the build root, wait for a slot of the job pool, and run a command in the folder "build"."""
+        self.builder.isolation.prepare(())
+        command = exec_env.command(words, folder="build")
+        work = exec_env.folders["build"]
+        with self.leased(name):
+            return self.builder.run.supervisor.run(command, cwd=work, env=environment, owner=f"smoke-{name}")
 
     def report(self, name: str, result: Exit) -> tuple[tuple[str, ...], Path]:
         """Write a script's output to the named log. Return the lines that best explain a failure, and the log."""

@@ -10,6 +10,7 @@ from rockbuild.basics.hints import Hint, Subcommand
 from rockbuild.builder.builder import Builder
 from rockbuild.dist.audit import Audit, Problem
 from rockbuild.dist.kernels import GpuRequest, KernelChecks, KernelResults
+from rockbuild.dist.passed_scripts import PassedScripts
 from rockbuild.dist.smoke import Smoke
 from rockbuild.dist.stack import Stack, read_stack
 from rockbuild.store.snapshot import DirSnapshot
@@ -67,14 +68,16 @@ def verify_tree(
     run_programs: bool = True,
     to_compare: Collection[str] | None = None,
     gpu: GpuRequest | None = None,
+    passed: PassedScripts | None = None,
 ) -> Verdict:
     """Audit the tree in a folder, load its ELF files, and run its smoke programs and any requested GPU checks.
 
     `only` limits this to some components. If `to_compare` is given, only those paths have their bytes compared with
     stack.json, since the others are known to be right. The loader and the GPU checks run only if nothing has failed.
+    With `passed`, a smoke script that has passed with the same inputs does not run again.
     """
     stack = read_stack(folder)
-    smoke = Smoke(builder, folder, stack)
+    smoke = Smoke(builder, folder, stack, passed)
     programs = _smoke_programs(stack, only) if run_programs else {}
     with builder.run.threads(builder.run.jobs + 1) as pool:
         running = []

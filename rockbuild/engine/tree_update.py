@@ -6,6 +6,7 @@ from rockbuild.basics.hints import Hint, Subcommand
 from rockbuild.config.locks import make_lockfile, save_lock
 from rockbuild.dist.assemble import TreeRecord, assemble
 from rockbuild.dist.kernels import GpuRequest, is_among_targets
+from rockbuild.dist.passed_scripts import PassedScripts
 from rockbuild.dist.smoke import program_digests
 from rockbuild.dist.stack import StackComponent
 from rockbuild.dist.verify import Verdict, verify_tree
@@ -17,6 +18,7 @@ from rockbuild.engine.tree_contents import choose_components, compose
 from rockbuild.model.events import TREE, Finished, Notice, Phase
 from rockbuild.model.outcome import Outcome
 from rockbuild.planner.plan import Plan
+from rockbuild.store.snapshot import DirSnapshot
 from rockbuild.store.store import Store
 
 
@@ -109,7 +111,14 @@ def _verify(
         return verify_tree(builder, settings.dist, only=plan.named, run_programs=False, to_compare=written)
     only = record.components if settings.against else None  # The base tree is not ours to verify.
     gpu = GpuRequest.of(settings) if settings.gpu or is_among_targets(plan.project.targets) else None
-    return verify_tree(builder, settings.dist, only=only, to_compare=None if changed is None else written, gpu=gpu)
+    to_compare = None if changed is None else written
+    # Without a sandbox a script may use any file of the host, so there every script runs.
+    is_sandboxed = builder.isolation.key_holds_all_inputs
+    passed = PassedScripts(session.store, settings.dist, record.tree()) if is_sandboxed else None
+    verdict = verify_tree(builder, settings.dist, only=only, to_compare=to_compare, gpu=gpu, passed=passed)
+    if passed and verdict.ok and record.describes(DirSnapshot(settings.dist)):
+        passed.save()
+    return verdict
 
 
 def _note_verdict(

@@ -13,7 +13,7 @@ from rockbuild.store.store import Store
 from rockbuild.store.tree import Entry
 
 _LOOSE = ("downloads", "compiled")  # Each file in these folders stands alone.
-_TREE_FACTS = ("sources", "archives", "commits", "tarballs")  # A fact of these kinds names a tree.
+_TREE_FACTS = ("sources", "archives", "commits", "tarballs", "passed-scripts")  # A fact of these kinds names a tree.
 _REQUEST = "collect.json"
 
 

@@ -1,5 +1,5 @@
-# A CMake project finds the tree from CMAKE_PREFIX_PATH and its compiler alone.
-cmake -G Ninja -S "$SMOKE" -B . "-DCMAKE_PREFIX_PATH=$TREE" "-DCMAKE_HIP_COMPILER=$TREE/bin/amdclang++" \
-    "-DCMAKE_HIP_ARCHITECTURES=$(echo $TARGETS | tr ' ' ';')"
-ninja -j1
+# The program that CMake has built finds the runtime by itself.
 ./program
+# CMake has asked these two without naming a target. They must still find the tree's own.
+"$TREE/bin/rocm_agent_enumerator"
+"$TREE/bin/amdclang++" -x hip -c -### "$SMOKE/fill.hip" 2>jobs || { cat jobs; exit 1; }
