@@ -53,6 +53,9 @@ def _destination(settings: Settings, destdir: Path | None) -> Path:
         raise UsageError("bad-path", f"{root} is inside the tree", hint=hint)
     if root.is_symlink() and root.readlink().parent.name == "alternatives":
         raise UsageError("bad-path", f"{root} leads to files that a package manager installed", hint=hint)
+    for path in (root, *root.parents):
+        if os.path.lexists(path) and not path.is_dir():
+            raise UsageError("bad-path", f"cannot install into {root}, since {path} is not a folder", hint=hint)
     return root
 
 

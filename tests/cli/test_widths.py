@@ -43,7 +43,7 @@ def test_grep_finds_the_row_of_a_product(stack):
         "`rockbuild shell hip --build-dir b`",
         "/home/me/my ROCm builds/dist/rocm",
         '"RX 7900 XTX"',
-        "--set rocsolver.OPTIMAL=ON",
+        "--host --set rocsolver.OPTIMAL=ON --targets gfx942",
         "type: sudo apt install cmake ninja-build",
     ],
 )

@@ -140,6 +140,14 @@ def test_old_nights_expire_but_not_the_latest_nor_anything_else(upstream):
     ]
 
 
+def test_a_date_in_the_future_expires_nothing_early(stack):
+    stack.add("base")
+    stack.run("nightly")
+    write(stack.source("base") / "data.txt", "changed\n")
+    ran = stack.run("nightly", "--json", "--date", "29990101")
+    assert (ran.json["result"], ran.json["expired"]) == ("published", []) and "is in the future" in ran.err
+
+
 def test_a_good_night_one_that_fails_its_gate_and_one_without_upstream(upstream, tmp_path):
     gate = ["--", "sh", "-c", '! grep wrong "$ROCM_PATH/share/top/data.txt"']
     good = night(upstream, 1, "-v", "--format", "deb", "--format", "wheel", "top", *gate)

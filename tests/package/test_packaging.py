@@ -261,6 +261,8 @@ def test_install_copies_below_destdir_and_spares_other_files(packaged, tmp_path)
 
 def test_install_copies_to_a_prefix_and_dates_only_what_changed(packaged, tmp_path):
     assert "--prefix" in packaged.run("install", code=2).err
+    for prefix in (write(tmp_path / "file", ""), tmp_path / "file/below"):
+        assert "file is not a folder\nhint: choose another" in packaged.run("install", "--prefix", prefix, code=2).err
     earlier = int(write(tmp_path / "app", "").stat().st_mtime)
     packaged.run("install", "--prefix", tmp_path / "mine")
     assert snapshot(tmp_path / "mine") == snapshot(packaged.dist)

@@ -228,3 +228,27 @@ def test_a_key_is_one_key_and_has_something_to_sign(stack, keyring):
     subprocess.run(make_key, env=stack.environment, check=True, capture_output=True)
     assert "matches 2 keys" in stack.run("nightly", "--format", "deb", "--gpg-key", KEY, code=2).err
     assert "neither debs nor rpms" in stack.run("nightly", "--gpg-key", f"old-{KEY}", code=2).err
+
+
+def test_the_published_key_is_replaced_only_on_request(stack, keyring):
+    def gpg(*arguments):
+        command = ["gpg", "--batch", "--passphrase=", "--with-colons", *arguments]
+        return subprocess.run(command, env=stack.environment, check=True, capture_output=True, text=True).stdout
+
+    stack.add("base")
+    signing = ["nightly", "--json", "--format", "deb", "--gpg-key"]
+    stack.run(*signing, KEY)
+    [published] = stack.root.glob("build/nights/install/*/key.asc")
+    fingerprint = next(row.split(":")[9] for row in gpg("--list-keys").splitlines() if row.startswith("fpr"))
+    gpg("--quick-set-expire", fingerprint, "5y")
+    stack.run(*signing, KEY)
+
+    before = published.read_bytes()
+    gpg("--quick-generate-key", "other@localhost", "ed25519", "sign", "never")
+    gpg("--quick-add-key", fingerprint, "ed25519", "sign")
+    for key in ("other@localhost", KEY):
+        assert "not the published key" in stack.run(*signing, key, code=2).err
+    assert published.read_bytes() == before
+    published.unlink()
+    stack.run(*signing, "other@localhost")
+    assert published.read_bytes() != before

@@ -12,6 +12,7 @@ from rockbuild.cli import completion
 from rockbuild.cli.invocation import Invocation
 from rockbuild.cli.options import compression_option, contents_option, format_option, split_option, subcommand
 from rockbuild.model import values
+from rockbuild.model.events import Notice
 from rockbuild.model.settings import FOLDERS, NETWORK, RELEASE, SETTINGS, VARIANT
 from rockbuild.ui.layout import sentences
 
@@ -91,9 +92,17 @@ def nightly_command(invocation: Invocation, gate: tuple[str, ...], stage: str | 
         keep_days=given["keep"],
         gpg_key=given["gpg_key"],
     )
+    _warn_of_future_date(invocation, options.today)
     with invocation.watching() as listener:
         report = run_nightly(settings, options, listener)
     invocation.answer(nightly_document(report), sentences(nightly_lines(report)), report.errors)
+
+
+def _warn_of_future_date(invocation: Invocation, date: datetime.date) -> None:
+    """Warn of a date that has not begun in any time zone, since nightlies are ordered by their dates."""
+    if date > datetime.datetime.now(datetime.UTC).date() + datetime.timedelta(days=1):
+        message = f"--date {date} is in the future, so no nightly of an earlier day can replace this one as the latest"
+        invocation.listener(Notice(message, "if you did not mean that, delete this nightly's folder", warning=True))
 
 
 def _refuse_options_of_other_stages(invocation: Invocation, stage: str, gate: tuple[str, ...]) -> None:

@@ -53,15 +53,27 @@ class Publisher:
             if {"deb", "rpm"}.isdisjoint(formats) and not any(each.has_signable_repository() for each in folders):
                 message = "--gpg-key signs apt and dnf repositories, and the night has neither debs nor rpms"
                 raise UsageError("usage", message, hint="drop it, or resolve the night with --format deb or rpm")
+        self._check_output(families)
+
+    def _check_output(self, families: Sequence[Family]) -> None:
+        """Fail if publishing would replace someone else's file, or break the signatures that subscribers check."""
         check_output(self.storage, families, has_key=self.key is not None)
+        if self.key:
+            for family in families:
+                InstallFolder(self.storage, family.label).refuse_another_key(self.key)
+
+    def _oldest_kept_date(self, night: Night) -> str:
+        """Return the date before which nightlies expire. A night that is dated in the future counts as today's."""
+        today = datetime.datetime.now(datetime.UTC).date()
+        newest_day = min(datetime.datetime.strptime(night.date, "%Y%m%d").date(), today)
+        return f"{newest_day - datetime.timedelta(self.keep_days - 1):%Y%m%d}"
 
     def publish(self, report: NightlyReport) -> None:
         """Publish the report's night, and enter in the report what became of each family."""
         night = report.night
-        first_kept_day = datetime.datetime.strptime(night.date, "%Y%m%d") - datetime.timedelta(self.keep_days - 1)
-        oldest_kept_date = f"{first_kept_day:%Y%m%d}"
+        oldest_kept_date = self._oldest_kept_date(night)
         with self.storage.locked():
-            check_output(self.storage, night.families, has_key=self.key is not None)
+            self._check_output(night.families)
             repository = NightlyRepository(self.storage)
             for result in report.families.values():
                 with recording_errors(report.errors):

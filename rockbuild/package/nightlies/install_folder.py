@@ -53,6 +53,18 @@ class InstallFolder:
             message = f"the repositories in {storage.address(self._folder)} are signed, and no key is given"
             raise UsageError("bad-key", message, hint=f"add --gpg-key, or remove {_PUBLIC_KEY} there to stop signing")
 
+    def refuse_another_key(self, key: GpgKey) -> None:
+        """Fail if subscribers could not check this key's signatures with the public key that they were given."""
+        name = f"{self._folder}/{_PUBLIC_KEY}"
+        published = self._storage.read(name)
+        if published and not key.is_covered_by(published):
+            message = "--gpg-key is not the published key, so apt and dnf would reject the repositories that it signs"
+            hint = (
+                f"sign with the key in {self._storage.address(name)}. To change keys, remove that file, "
+                "publish again, and have every subscriber download the new one"
+            )
+            raise UsageError("bad-key", message, hint=hint)
+
     def has_signable_repository(self) -> bool:
         """Return whether the folder has an apt or dnf repository."""
         return any(path.startswith(("apt/", "dnf/")) for path in self._record().current)

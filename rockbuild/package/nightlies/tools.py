@@ -66,6 +66,18 @@ class GpgKey:
         options = ["--batch", "--armor", "--export-options", "export-minimal", "--export"]
         return output_of(self.supervisor, ["gpg", *options, "--", self._fingerprints[0]], Path())
 
+    def is_covered_by(self, public_key: bytes) -> bool:
+        """Return whether a public key has each key and subkey with which this one may sign."""
+        return public_key == self.public_key or self._signers(self.public_key) <= self._signers(public_key)
+
+    def _signers(self, public_key: bytes) -> set[str]:
+        """Return the fingerprints of the signing keys and subkeys in an exported public key."""
+        with tempfile.NamedTemporaryFile() as file:
+            Path(file.name).write_bytes(public_key)
+            listing = output_of(self.supervisor, ["gpg", "--batch", "--with-colons", "--show-keys", file.name], Path())
+        rows = [line.split(":") for line in listing.decode(errors="replace").splitlines()]
+        return {following[9] for row, following in pairwise(rows) if row[0] in ("pub", "sub") and "s" in row[11]}
+
     def signature(self, content: bytes) -> bytes:
         return self._sign(content, "--detach-sign")
 
