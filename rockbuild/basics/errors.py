@@ -77,7 +77,7 @@ def from_os_error(error: OSError) -> RockbuildError:
     place = f"{error.filename}: " if error.filename else ""
     message = f"{place}{error.strerror or error}"
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        hint = "free some room, or move --build-dir or --cache-dir; finished components are kept"
+        hint = "free some disk space, or put --build-dir or --cache-dir on another disk; finished components are kept"
         return RockbuildError("disk-full", message, hint=hint)
     if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
         hint = "check the permissions, or choose a --build-dir and --cache-dir that you can write to"

@@ -142,8 +142,10 @@ class Supervisor:
             _, status, usage = os.wait4(child.pid, 0)
             child.returncode = os.waitstatus_to_exitcode(status)
         if stall.culprits:
-            message = f"a job of {owner or command[0]} ended, but left a process running that holds its output open"
-            hint = "make the job wait for it; if it is a server, start it with its output redirected"
+            message = (
+                f"a build command of {owner or command[0]} ended, but left a process running that holds its output open"
+            )
+            hint = "make the command wait for that process; if it is a server, start it with its output redirected"
             raise RockbuildError("stray-process", message, hint=hint, details=stall.culprits)
         output = b"".join(collected).decode(errors="replace")
         return Exit(child.returncode, output, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)

@@ -74,7 +74,10 @@ class Builder:
         if step.compiles and largest > budget:
             message = f"one job of {step.name} needs about {format_size(largest)} of memory"
             self.run.notify_once(
-                Notice(f"{message}, and {format_size(budget)} is available; it runs alone", warning=True)
+                Notice(
+                    f"{message}, and {format_size(budget)} is available; it runs alone, with no other job beside it",
+                    warning=True,
+                )
             )
 
         # Links that outgrow a compile get up to half the budget set aside, and a ninja pool keeps them within it.

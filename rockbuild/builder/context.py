@@ -30,7 +30,7 @@ from rockbuild.planner.action import Action, compile_key
 from rockbuild.sources.lfs import is_lfs_pointer
 from rockbuild.store.files import empty_folder
 
-UNUSED_HINT = "check the spelling; an option of another version may be gone"
+UNUSED_HINT = "check the spelling; this version of the component may no longer have the option"
 _KILLED_CODES = (-9, 137)
 _PROGRESS = re.compile(rb"[ \[]*(\d+)/(\d+)(?:\] | Test +#)")  # ninja prints "[3/7] ", and ctest "3/7 Test #".
 
@@ -136,7 +136,7 @@ class BuildContext(StepRun):
             resumes = not reason
         elif state.configured and not state.succeeded:
             if same_configuration:
-                reason = "what it made failed its checks"
+                reason = "the files of its last build failed their checks"
             else:
                 reason = "its source, options or dependencies have changed"
         if reason:
@@ -186,7 +186,7 @@ class BuildContext(StepRun):
             edits += changes.in_copy(inputs.source)
         if not edits:
             return
-        hint = Hint("build again, and make your edits under ", Subcommand("develop"))
+        hint = Hint("build again; to edit the source, get a checkout with ", Subcommand("develop"))
         if changes.may_be_the_builds:
             # A static program's changes are not recorded. If the same files change again in a new work folder,
             # the build itself must have changed them.
@@ -195,9 +195,11 @@ class BuildContext(StepRun):
             if set(edits) <= set(changed_before):
                 return
             store.put_fact("unexplained-changes", self._configuration, {"paths": edits})
-            hint += ". If a static program of the build changed them, the next build will accept that"
+            hint += (
+                ". If the build itself changed the files, through a statically linked program, the next build succeeds"
+            )
         work_dir.set_aside(edits)
-        message = f"the work folder of {self.name} was edited during its build, so the result is not kept"
+        message = f"files of {self.name} in the build folder were edited during its build, so that build is discarded"
         raise RockbuildError("work-folder-edited", message, hint=hint, details=edits[:10])
 
     def close(self) -> None:
@@ -293,7 +295,7 @@ class BuildContext(StepRun):
         named = set(re.findall(r"[\w.+-]*\w", diagnosis.ending()))
         for path, entry in self.inputs.source.items():
             if os.path.basename(path) in named and is_lfs_pointer(entry, Path(self.builder.store.path_of(entry))):
-                advice = "pin the file itself as one more source, or exclude it"
+                advice = "add the real file to the manifest as one more source, or exclude it"
                 error.hint = f"{path} is only a Git LFS pointer: {advice}. Otherwise, " + (error.hint or "")
                 break
         return error

@@ -46,9 +46,15 @@ def _reason_and_hint(
     """Return the reason and hint of the first known cause that fits. `text` is the excerpt, as one line."""
     name = action.component
     if "No space left on device" in text:
-        return "disk-full", "free some room, or move --build-dir or --cache-dir; finished work is kept"
+        return (
+            "disk-full",
+            "free some disk space, or put --build-dir or --cache-dir on another disk; finished work is kept",
+        )
     if diagnosis.killed:
-        return "memory", "a job was killed even when run alone, most likely for memory; add memory or swap"
+        return (
+            "memory",
+            "a compiler or linker was killed even when run alone, most likely for lack of memory; add memory or swap",
+        )
     if _OVERFLOW.search(text):
         return (
             "build",
@@ -61,12 +67,15 @@ def _reason_and_hint(
             return _explain_missing(builder, action, str(match.lastgroup), match[1])
     if _WARNING_AS_ERROR.search(text):
         flags = shlex.quote(shlex.join([*action.build.flags, "-w"]))
-        return "build", f"the project makes a warning an error; --set {name}.build.flags={flags} lifts that"
+        return (
+            "build",
+            f"the project treats warnings as errors; to turn its warnings off, add `--set {name}.build.flags={flags}`",
+        )
     rerun = "a rerun keeps what was compiled" if can_resume else "a rerun starts from an empty build folder"
     shell = (Subcommand(f"shell {name}"), " enters its build environment")
     if action.checkout:
         return "build", Hint(f"edit the source in {action.checkout}, and build again; {rerun}. ", *shell)
-    copy = "The source in the work folder is a copy: to edit it, use "
+    copy = "The source in the build folder is a copy: to edit it, use "
     return "build", Hint(*shell, f"; {rerun}. {copy}", Subcommand(f"develop {name}"))
 
 
@@ -75,7 +84,7 @@ def download_hint(name: str, text: str) -> str:
     wanted = re.search(r"FetchContent wants ([\w.+-]+) from (http[^\s`;]+\.(?:tar\.\w+|tgz|zip))\b", text)
     folder, url = wanted.groups() if wanted else ("NAME", "URL")
     return Hint(
-        "a build has no network; pin the download with ",
+        "a build has no network; pin the download in your manifest with ",
         Subcommand(f"pin {name} {shlex.quote(url)} --into {folder}"),
         ", and point the project at it, as with ",
         f"--set '{name}.FETCHCONTENT_SOURCE_DIR_{folder.upper()}={{source}}/{folder}'",
@@ -92,7 +101,7 @@ def _explain_missing(builder: Builder, action: Action, kind: str, thing: str) ->
     provider = _provider(builder, stem)
     package = _debian_package(builder, kind, thing)
     if provider and provider not in (name, *action.dependencies):
-        return "undeclared-dependency", f'if {name} lacks "{provider}" in its depends, add it'
+        return "undeclared-dependency", f'add "{provider}" to `depends` in the recipe of {name}, if it is not there'
     packages = builder.isolation.provided_packages(action.system_packages)
     if provider:
         given = [provider]
@@ -105,8 +114,8 @@ def _explain_missing(builder: Builder, action: Action, kind: str, thing: str) ->
             " shows what it sees, and an option may have to tell it where to look",
         )
     advice = builder.isolation.how_to_provide(name, package)
-    alternative = "" if package else ", or its component to depends"
-    return "build", f"the {kind} {thing} is not in the build; {advice}{alternative}"
+    alternative = "" if package else ", or add the component that has it to `depends` in the recipe"
+    return "build", f"the {kind} {thing} is not available to the build; {advice}{alternative}"
 
 
 def _provider(builder: Builder, package: str) -> str | None:

@@ -64,7 +64,7 @@ def run_step(builder: Builder, inputs: Inputs, usage: Usage, priority: float) ->
 def _copy(step_run: StepRun) -> Result:
     """Return the result of a step whose source is installed as it comes."""
     source = step_run.inputs.source
-    step_run.log.write(f"{step_run.name} is installed as it comes: {len(source)} files\n".encode())
+    step_run.log.write(f"{step_run.name} needs no compiling: {len(source)} files are copied\n".encode())
     installed = nested(source, step_run.action.install.dir) if step_run.action.system == COPY else source
     return _finish(step_run, installed)
 

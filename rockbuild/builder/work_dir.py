@@ -157,20 +157,20 @@ class WorkDir:
         """
         source = self.recorded_source()
         if source is None or not all(folder.is_dir() for folder in (self.source, self.build, self.reads, self.notes)):
-            return "its work folder is incomplete"
+            return "some files of its last build are missing"
         changed = host_inputs.changed_subjects(self._store, host_uses(), self.folder, self.state, self._configurers)
         if changed:
             return f"{min(changed)} has changed, or may have"
         if self.state.left_ns and any(_changed_since(each, self.state.left_ns) for each in (self.source, self.build)):
             found = self._changed_since_we_left("source", "build")
-            return "files in its work folder were changed" + (f", such as {min(found)}" if found else "")
+            return "files of its last build were changed" + (f", such as {min(found)}" if found else "")
         # A run that succeeded has already looked for edits that were made while it ran.
         if not self.state.succeeded:
             edits = self.foreign_changes().in_source(source, self.state.opened_ns)
             if edits:
-                return f"files in its work folder were changed, such as {edits[0]}"
+                return f"files of its last build were changed, such as {edits[0]}"
         if not folders.matches(self._store, mounted, self.prefix, by_content=not developed):
-            return "files in its work folder were changed, among those of its dependencies"
+            return "its copies of its dependencies' files were changed"
         return None
 
     def foreign_changes(self) -> ForeignChanges:

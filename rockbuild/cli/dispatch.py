@@ -78,7 +78,7 @@ def _as_error(raised: BaseException) -> RockbuildError:
     if isinstance(raised, RockbuildError):
         return raised
     if isinstance(raised, KeyboardInterrupt | click.Abort | Cancelled):
-        return _Interrupted("interrupted", "interrupted", hint="finished work is kept; the same command resumes")
+        return _Interrupted("interrupted", "interrupted", hint="finished work is kept; run the same command to resume")
     if isinstance(raised, click.ClickException):
         context = raised.ctx if isinstance(raised, click.UsageError) else None
         path = context.command_path if context else "rockbuild"

@@ -66,6 +66,9 @@ def refuse_second_build_folder(settings: Settings, typed: str | None) -> None:
     for checkout, build_dir in _checkouts_around(Path.cwd()):
         builds_it = any(Path(source).is_relative_to(checkout) for source in settings.develop.values())
         if own.is_relative_to(checkout) and own.parent != build_dir.parent and not builds_it:
-            message = f"this is inside {checkout}, which {build_dir} develops; {own} would not build your edits"
-            hint = f"run it in {build_dir.parent}, or add --build-dir {shlex.quote(str(build_dir))}"
+            message = (
+                f"you are inside the checkout {checkout}, "
+                f"which belongs to the build folder {build_dir}; {own} would not build your edits"
+            )
+            hint = f"run the command in {build_dir.parent}, or add --build-dir {shlex.quote(str(build_dir))}"
             raise UsageError("bad-path", message, hint=hint)

@@ -169,7 +169,9 @@ def read_lockfile(path: Path) -> Lockfile:
     file = release.files[0]
     if not release.is_lock or not locked_settings(str(path)):
         hint = Hint(Subcommand("nightly"), " and ", Subcommand("package"), " write one beside each tarball")
-        raise UsageError("bad-lock", "this is a manifest, but not a lock", where=file.where(), hint=hint)
+        raise UsageError(
+            "bad-lock", "this file is an ordinary manifest, not a lock file", where=file.where(), hint=hint
+        )
     return _lockfile_of(release, file.data["settings"], release.profiles["default"], "default")
 
 

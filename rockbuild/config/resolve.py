@@ -133,7 +133,10 @@ def settings_to_lock(settings: Settings, targets: tuple[str, ...]) -> SettingVal
 def refuse_unasked_host(lockfile: Path, values: Mapping[str, Any], *, is_asked: bool) -> None:
     """Raise an error if a lockfile's settings would turn --host on, which only the user may choose."""
     if values.get("host") and not is_asked:
-        hint = "pass --host if you trust it to run on this machine, or --require-sandbox for a tree that will differ"
+        hint = (
+            "pass --host if you trust its build commands to run on this machine, "
+            "or --require-sandbox to build it in the sandbox, which gives different files"
+        )
         raise UsageError("lock-needs-host", f"{lockfile} was made with --host, which has no sandbox", hint=hint)
 
 

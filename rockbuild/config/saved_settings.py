@@ -127,7 +127,7 @@ def _for_another_manifest(saved: SettingValues, warn: Warn) -> SettingValues:
     """Drop the settings that belong to the former manifest, and warn of lost checkouts and overrides."""
     lost = [*saved.get("develop", ()), *saved.get("overrides", ())]
     if lost:
-        warn(f"the manifest has changed, so what `develop` and --set said of {', '.join(lost)} no longer applies")
+        warn(f"the manifest has changed, so your earlier `develop` or --set for {', '.join(lost)} no longer applies")
     return {name: value for name, value in saved.items() if name not in settings_with(Trait.PER_MANIFEST)}
 
 

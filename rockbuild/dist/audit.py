@@ -98,7 +98,10 @@ class Audit:
         if elf.needs_executable_stack:
             yield f"{path} {EXECUTABLE_STACK}"
         if newer := above_floor(elf.versions, self._stack.floor):
-            yield f"{path} needs {', '.join(newer)}, which is newer than the manifest's floor (`floor = []` lifts that)"
+            yield (
+                f"{path} needs {', '.join(newer)}, which is newer than the "
+                "manifest allows (`floor = []` in the manifest lifts that limit)"
+            )
         if elf.needed:
             self.dynamic_files.append(path)
         for entry in elf.run_path:

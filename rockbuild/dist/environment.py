@@ -24,7 +24,9 @@ def tree_variables(tree: Path, present: Mapping[str, str], *, for_command: bool 
     """
     if not tree.is_dir():
         raise RockbuildError(
-            "no-tree", f"there is no tree at {tree}", hint=Hint("run ", Subcommand("build"), ", or check --build-dir")
+            "no-tree",
+            f"there is no built ROCm tree at {tree}",
+            hint=Hint("run ", Subcommand("build"), ", or check --build-dir"),
         )
     if os.pathsep in str(tree):
         raise RockbuildError("bad-path", f"{tree} has a colon in it, so it cannot be on PATH", hint="move the tree")

@@ -60,7 +60,7 @@ class KernelResults:
             place = f"{each.target} hardware" if each.device == "hardware" else f"a simulated {each.target}"
             checks.setdefault(place, []).append(each.check)
         passed = [f"GPU checks passed on {place}: {', '.join(names)}" for place, names in checks.items()]
-        return "; ".join([*(passed or ["no kernel ran"]), *self.left_out])
+        return "; ".join([*(passed or ["no kernel ran on a GPU"]), *self.left_out])
 
 
 @dataclass(frozen=True)
@@ -172,7 +172,7 @@ class KernelChecks:
             hint = said["hint"]
         else:
             cause = f"looking for one ended with status {result.code}"
-            hint = "see that the launcher starts a program"
+            hint = "check that the --launcher command can start a program"
         if self._required:
             shown = () if found or is_explained else details
             self._result.problems.append(Problem(None, f"no usable GPU: {cause}", shown, log, hint))
@@ -200,10 +200,10 @@ class KernelChecks:
             )
         if self._launcher and ended.code == NOT_RUN:
             message = f"the GPU check {name} was not run on {gpu.processor}"
-            hint = "the launcher could not run it, which says nothing about the tree"
+            hint = "the --launcher command could not run it, so the check has neither passed nor failed"
         else:
             message = f"the GPU check {name} failed on {gpu.processor}"
-            hint = "its log has each step; compare with a build without your patches and options"
+            hint = "its log shows each command; compare with a build without your patches and options"
         return KernelResults(problems=[Problem(component, message, details, log, hint)])
 
     def _compile(

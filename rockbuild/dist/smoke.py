@@ -147,7 +147,7 @@ class Smoke:
         listing = os.fsencode("".join(f"{path}\n" for path in paths if "\n" not in path))
         result = self.run("loader", _LOAD_EACH, {"files": listing}, ())
         failure = self.report("smoke-loader", result)
-        return Problem(None, "the loader cannot load every ELF file", *failure) if result.code else None
+        return Problem(None, "some programs or libraries cannot be loaded", *failure) if result.code else None
 
     def variables(self, tree: str) -> dict[str, str]:
         """Return the environment variables for a program that uses the tree at this path.

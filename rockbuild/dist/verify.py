@@ -38,7 +38,7 @@ class Verdict:
     def summary(self) -> str:
         """Say in one line what was checked."""
         smoke = [f"smoke programs passed: {', '.join(self.smoke)}"] if self.smoke else []
-        return "; ".join([f"{self.files} paths audited", *smoke, self.kernels.summary()])
+        return "; ".join([f"{self.files} files audited", *smoke, self.kernels.summary()])
 
     def errors(self) -> list[RockbuildError]:
         """Return an error for each of the first problems. The last one counts the rest, and has a general hint."""

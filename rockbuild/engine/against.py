@@ -87,7 +87,7 @@ def _extras_needed(store: Store, plan: Plan, components: Mapping[str, StackCompo
                 continue
             if not store.has_tree(components[name].output):
                 against = plan.project.settings.against
-                message = f"{step.name} is built with the extras of {name}, which {against} lacks"
+                message = f"{step.name} needs files of {name} that only --extras installs, and {against} lacks them"
                 together = Subcommand(f"build {name} {' '.join(plan.named)}")
                 hint = Hint(together, f" builds that too; or use a tree that was built with --extras {name}")
                 raise UsageError("against-incomplete", message, hint=hint)
@@ -101,7 +101,10 @@ def read_other_tree(session: Session, path: Path) -> Tree:
     """Read a folder or a tarball into the store, and return it as a tree whose links into itself are relative."""
     settings = session.settings
     if path.is_relative_to(settings.dist) or settings.build_dir.is_relative_to(path):
-        message = f"--against {path} overlaps this build folder, and the other tree is never written to"
+        message = (
+            f"--against {path} overlaps this build folder, "
+            "and rockbuild never writes into the ROCm that --against names"
+        )
         raise UsageError("usage", message, hint="choose another --build-dir")
     if not path.exists():
         raise UsageError("missing-file", f"--against {path} does not exist", hint="fix the path, or pass --no-against")
@@ -165,7 +168,7 @@ def _refuse_newer_runtimes(store: Store, plan: Plan, tree: Tree, against: Path, 
                 if need := _unmet_runtime(store, tree[path], runtimes):
                     needs.append(f"{name} needs {need}")
     if needs:
-        message = f"{against} was built for a newer system than the build root"
+        message = f"{against} was built for a newer Linux than the one in the build sandbox"
         raise UsageError("against-too-new", message, hint="add --host", details=dict.fromkeys(needs))
 
 
@@ -189,5 +192,5 @@ def _unmet_runtime(store: Store, entry: Entry, runtimes: Mapping[str, str]) -> s
     for library, needed in (("GLIBC", elf.glibc), ("GLIBCXX", elf.glibcxx)):
         present = runtimes[library]
         if needed and version_key(needed) > version_key(present):
-            return f"{library}_{needed}, and the build root has {present}"
+            return f"{library}_{needed}, and the sandbox has {present}"
     return None

@@ -95,6 +95,6 @@ def _require_same(project: Project, names: set[str], *, whole_profile: bool) -> 
         # Only `host_flags` has no option of its own, since --env-flags fills it in.
         options = {f"--{OPTIONS.get(name, 'env-flags')}": name for name in sorted(differing)}
         details = [f"{option}: the tree has {built.get(name)}, not {asked[name]}" for option, name in options.items()]
-        message = f"the tree was not built with this {', '.join(options)}"
+        message = f"the ROCm tree was built with another value of {', '.join(options)}"
         hint = Hint("run ", Subcommand("build"), " with these options first")
         raise UsageError("stale-tree", message, hint=hint, details=details)

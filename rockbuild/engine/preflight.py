@@ -52,7 +52,7 @@ def check_platform(project: Project, isolation: Isolation, steps: Collection[Ste
     if needed and (library != "glibc" or version_key(found) < version_key(needed)):
         options = " ".join(["--host", *(f"--from-source {name}" for name, glibc in prebuilt_glibc.items() if glibc)])
         message = f"the result would need glibc {needed} or newer, and this host has {found or 'no glibc'}"
-        raise RockbuildError("platform", message, hint=f"build with the host's own compilers: {options}")
+        raise RockbuildError("platform", message, hint=f"to build with the host's own compilers, add `{options}`")
 
 
 def check_disk_space(session: Session, pending: Collection[Step]) -> Notice | None:
@@ -70,7 +70,7 @@ def check_disk_space(session: Session, pending: Collection[Step]) -> Notice | No
         if free < needed:
             places = " and ".join(map(str, folders))
             message = f"{format_size(free)} is free for {places}, and this build needs about {format_size(needed)}"
-            hint = "free some room, or move --build-dir or --cache-dir"
+            hint = "free some disk space, or put --build-dir or --cache-dir on another disk"
             if free < _LEAST_DISK_SPACE:
                 raise RockbuildError("disk-full", message, hint=hint)
             return Notice(message, hint, warning=True)
@@ -127,7 +127,7 @@ def check_tools(isolation: Isolation, steps: Collection[Step]) -> None:
     """Raise an error, with the commands to install them, if the host lacks tools that these steps need."""
     if names := _missing_tools(isolation, steps):
         lines = _install_commands(names)
-        hint = "install them with one of the commands above; as root, ./bootstrap and --install-tools do so"
+        hint = "install them with one of the commands above, or run as root with --install-tools"
         raise RockbuildError("missing-tool", f"this host lacks {', '.join(names)}", hint=hint, details=lines)
 
 

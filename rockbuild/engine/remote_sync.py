@@ -184,15 +184,28 @@ class Pusher:
             failed += self._push_held_records(checked, failed)
 
         if self._kept_here:
-            message = f"what comes from `develop`, --against or --system is not pushed: {', '.join(self._kept_here)}"
+            message = (
+                "components that use `develop`, --against or --system are "
+                f"not pushed to the remote cache: {', '.join(self._kept_here)}"
+            )
             if not self._pushes:
-                return [RockbuildError("push", message, hint="build from the pins, or drop --push")]
+                return [RockbuildError("push", message, hint="build without those, or drop --push")]
             session.listener(Notice(message))
         if failed:
-            hint = "a result needs its smoke programs passed, so no --no-verify, and a cache that can be written"
+            hint = (
+                "check that you can write to the remote cache. "
+                "Only components that passed their smoke programs are pushed, so leave out --no-verify"
+            )
             details = filter(None, [remote.fault])
-            return [RockbuildError("push", f"not pushed: {', '.join(failed)}", hint=hint, details=details)]
-        session.listener(Notice(f"the remote cache has all {len(self._pushes)} results"))
+            return [
+                RockbuildError(
+                    "push",
+                    f"these components were not pushed to the remote cache: {', '.join(failed)}",
+                    hint=hint,
+                    details=details,
+                )
+            ]
+        session.listener(Notice(f"the remote cache has all {len(self._pushes)} components"))
         return []
 
     def _push_held_records(self, checked: Collection[str], failed: Collection[str]) -> list[str]:

@@ -196,7 +196,7 @@ class Scheduler:
         session = self._session
         if known_source := self._statuses[step.name].action.source:
             key = action_for(session, step, known_source, outputs).key
-            if cached := self._from_caches(step, key, local_reason="its dependencies came out the same"):
+            if cached := self._from_caches(step, key, local_reason="its rebuilt dependencies are unchanged"):
                 return cached
 
         session.listener(Phase(step.name, "fetch"))

@@ -41,8 +41,10 @@ def update_tree(
     if not outcome.ok and _keeps_earlier_tree(session, record, components):
         return
     if outdated:
-        message = f"{', '.join(outdated)} left the tree, being out of date"
-        session.listener(Notice(message, Hint(Subcommand("build"), " without a name builds them again"), warning=True))
+        message = f"these components are out of date, and were removed from the ROCm tree: {', '.join(outdated)}"
+        session.listener(
+            Notice(message, Hint(Subcommand("build"), " with no component named builds them again"), warning=True)
+        )
 
     session.listener(Phase(TREE, "assemble"))
     checks = program_digests(session.project.release, _smoke_programs(components))
@@ -74,8 +76,10 @@ def _keeps_earlier_tree(session: Session, record: TreeRecord, components: dict[s
     """Return whether a failed build leaves the tree alone. It never takes a component out of a working tree."""
     lost = [name for name in record.components if name not in components]
     if lost:
-        message = f"the tree is unchanged, since this failed build would have taken {', '.join(lost)} out of it"
-        session.listener(Notice(message, "it holds an earlier build's files until a build succeeds", warning=True))
+        message = f"the build failed, so the ROCm tree is unchanged; updating it would have removed {', '.join(lost)}"
+        session.listener(
+            Notice(message, "the tree keeps an earlier build's files until a build succeeds", warning=True)
+        )
     return bool(lost) or not components
 
 

@@ -63,7 +63,7 @@ class _Packages(dict[str, LockedPackage]):
 
 def _bad_lock(path: Path, problem: object) -> UsageError:
     hint = Hint("restore it, or write it anew with ", Subcommand("lock"))
-    return UsageError("bad-lock", f"the lock cannot be used: {problem}", where=str(path), hint=hint)
+    return UsageError("bad-lock", f"this lock of Debian packages cannot be used: {problem}", where=str(path), hint=hint)
 
 
 def _is_well_formed(package: LockedPackage) -> bool:

@@ -84,7 +84,7 @@ class _RecipeFinder:
                 return name
         raise UsageError(
             "unknown-component",
-            f'"{spelling}" is pinned, but has no recipe',
+            f'"{spelling}" is in the manifest, but has no recipe',
             where=manifest.where("components", spelling),
             hint=suggest(spelling, self._paths, f"write {display_path(self._nearest_folder / spelling)}.toml"),
         )

@@ -28,7 +28,7 @@ class Table(BaseModel):
             return data
         renamed = {key.replace("_", "-"): value for key, value in data.items()}
         if len(renamed) < len(data):
-            raise ValueError("a key stands twice, once with underscores and once with hyphens")
+            raise ValueError("a key appears twice, once with underscores and once with hyphens")
         return renamed
 
 

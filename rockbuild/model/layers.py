@@ -32,8 +32,17 @@ def unset(dotted: str, layers: Sequence[dict[str, Any]], where: str) -> None:
     names = [entry.dotted for entry in entries]
     alike = [name for name in names if _hyphenated(name) == _hyphenated(dotted)]
     if not alike:
-        hint = suggest(dotted, names, "name an entry of a table, with dots; a key outside one can only be overridden")
-        raise UsageError("unknown-key", f'no table below has the entry "{dotted}"', where=where, hint=hint)
+        hint = suggest(
+            dotted,
+            names,
+            "name an entry of a table, as in options.NAME; other keys cannot be unset, so give them a new value",
+        )
+        raise UsageError(
+            "unknown-key",
+            f'cannot unset "{dotted}", since no recipe or extended manifest has that entry',
+            where=where,
+            hint=hint,
+        )
     meant = dotted if dotted in alike else alike[0]
     for entry in entries:
         if entry.dotted == meant:

@@ -202,7 +202,7 @@ def _profile_member(release: Release, file: TomlFile, profile: str, index: int, 
     if name is None:
         raise UsageError(
             "unknown-component",
-            f'profile {profile} names "{spelling}", which this release does not pin',
+            f'profile {profile} names "{spelling}", which is not a component of this release',
             where=file.where("profiles", profile, index),
             hint=suggest(spelling, release.components, f"add [components.{spelling}]"),
         )

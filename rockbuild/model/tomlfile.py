@@ -146,7 +146,7 @@ def _syntax_error(error: ValueError, name: str, text: str) -> UsageError:
     position = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)", str(error))
     number = min(int(position[1]), len(lines)) if position and position[1] else len(lines)
     line = lines[number - 1]
-    hint = 'text goes in double quotes, as in version = "6.4.3", and each key may stand once'
+    hint = 'text goes in double quotes, as in version = "6.4.3", and each key may appear only once'
     if re.search("[\u2018\u2019\u201c\u201d]", line):
         hint = 'the line has typographic quotes; use straight ones (")'
     elif re.search("[\u00a0\u200b\u3000\ufeff]", line):

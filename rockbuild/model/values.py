@@ -111,7 +111,7 @@ def overrides(value: Any, folder: Path) -> dict[str, str]:
     pairs = _flattened(value) if isinstance(value, Mapping) else [str(item).partition("=") for item in _items(value)]
     for name, equals, setting in pairs:
         if is_undecodable(name + setting):
-            raise ValueError("it is not UTF-8, and a lock could not hold it")
+            raise ValueError("it is not UTF-8, so it could not be written to a lock file")
         if not equals or "." not in name:
             raise ValueError(f'"{name}" is not of the form COMPONENT.OPTION=VALUE')
     return merge_entries(*({name.strip(): setting} for name, _, setting in pairs))

@@ -143,7 +143,7 @@ def bisect(
         order = Graph(load_release(str(bad_file))).order
     candidates = [good_end, *_candidates_by_component(good_end.document, bad_end.document, order)]
     if len(candidates) == 1:
-        hint = "give the locks of two different nights"
+        hint = "give the lock files of two different nightlies"
         raise UsageError("usage", f"{good} and {bad} pin the same things", hint=hint)
     # For someone who runs this inside the repository of nightlies, ./build is a published folder.
     if is_published(settings.build_dir):
@@ -196,7 +196,7 @@ def _candidates_by_component(good: Lockfile, bad: Lockfile, order: list[str]) ->
     shared_files = {name: content for name, content in bad.files.items() if not name.startswith("patches/")}
     current = replace(good, settings=bad.settings, files=good.files | shared_files)
     if current != good:
-        yield Candidate("the settings, the build root or another file of toolchain/", current)
+        yield Candidate("the settings, the sandbox's Debian packages or another file of toolchain/", current)
     for name in order:
         patches = {f"patches/{patch}" for patch in bad.components[name].patches} & bad.files.keys()
         changed = replace(

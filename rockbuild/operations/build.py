@@ -98,7 +98,9 @@ def build(settings: Settings, names: Sequence[str], dependents: bool, listener: 
         except DamagedCache:
             listener(Notice("a file in the cache was damaged; making it again", warning=True))
             remove_damaged(Store(settings.cache_dir))
-    raise RockbuildError("store-damaged", "files keep changing in the cache", hint="check its disk")
+    raise RockbuildError(
+        "store-damaged", "files keep changing in the cache", hint="check the disk that holds the cache for errors"
+    )
 
 
 def _build_once(settings: Settings, names: Sequence[str], dependents: bool, listener: Listener) -> Outcome:

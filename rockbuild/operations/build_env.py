@@ -22,7 +22,7 @@ def compiled_step(project: Project, spelling: str) -> Step:
     step = make_plan(project, [name]).steps[name]
     if not step.compiles:
         hint = f"add --from-source {name}" if step.prebuilt else "only compiled components have one"
-        raise UsageError("usage", f"{name} is installed as it comes, so it has no build environment", hint=hint)
+        raise UsageError("usage", f"{name} is copied and not compiled, so it has no build environment", hint=hint)
     return step
 
 

@@ -56,7 +56,7 @@ def _remove_if_empty(folder: Path, listener: Listener) -> None:
     """Remove a folder that holds only our mark, or else say what is left in it. A link to a folder stays."""
     foreign = sorted(path.name for path in folder.iterdir() if path.name != OWNER_MARK)
     if foreign:
-        listener(Notice(f"{folder} keeps what rockbuild did not write: {', '.join(foreign)}"))
+        listener(Notice(f"these files stay in {folder}, since rockbuild did not write them: {', '.join(foreign)}"))
     elif not folder.is_symlink():
         remove_tree(folder)
 
@@ -98,7 +98,7 @@ def _refuse_borrowed(settings: Settings, names: Sequence[str]) -> None:
     for name in names:
         if name not in built_here:
             message = f"{name} is not built here, but taken from --against {settings.against}"
-            hint = Hint(Subcommand(f"build {name}"), " builds it; --no-against ends that")
+            hint = Hint(Subcommand(f"build {name}"), " builds it here; --no-against builds everything here")
             raise UsageError("usage", message, hint=hint)
 
 

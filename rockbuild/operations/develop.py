@@ -32,7 +32,7 @@ def start(
     step = pinned_step(project, project.release.component(spelling).name)
     if step.system_prefix:
         message = f"{step.name} is taken from {step.system_prefix}, and is not built"
-        raise UsageError("usage", message, hint="end that with --no-system")
+        raise UsageError("usage", message, hint="pass --no-system to build it again")
     # The default lies outside the build folder, which people delete without a thought.
     default = Path(settings.develop.get(step.name, settings.build_dir.parent / "develop" / step.name))
     checkout = Path(os.path.realpath(source or into or default))
@@ -54,7 +54,11 @@ def stop(settings: Settings, spelling: str, listener: Listener) -> tuple[str, Pa
     """Build a component from its pin again, and return its name and the checkout, which is left as it is."""
     name = spelling if spelling in settings.develop else load_project(settings).release.component(spelling).name
     if name not in settings.develop:
-        hint = f"these are: {', '.join(settings.develop)}" if settings.develop else "check --build-dir"
+        hint = (
+            f"the components being developed are: {', '.join(settings.develop)}"
+            if settings.develop
+            else "check --build-dir"
+        )
         raise UsageError("not-developed", f"{name} is not being developed in {settings.build_dir}", hint=hint)
     remaining = {other: folder for other, folder in settings.develop.items() if other != name}
     with holding_build_folder(settings, listener):

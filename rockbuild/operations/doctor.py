@@ -36,26 +36,27 @@ def examine_machine(
     with opened(project, listener) as session:
         host = f"{platform.machine()} {platform.system()}, {' '.join(platform.libc_ver())}"
         isolation = session.builder.isolation
+        headers = f"the C++ standard headers are {'missing' if absent_cxx_library() else 'installed'}"
         return [
             Finding("python", platform.python_version()),
             checked("system", host, lambda: preflight.check_platform(project, isolation, steps)),
             Finding("mode", isolation.description),
-            checked("tools", "all present", lambda: preflight.check_tools(isolation, steps)),
-            checked("c++", "no headers" if absent_cxx_library() else "headers found", preflight.check_cxx_headers),
+            checked("tools", "the host has all the tools needed", lambda: preflight.check_tools(isolation, steps)),
+            checked("c++", headers, preflight.check_cxx_headers),
             Finding("jobs", _describe_jobs(session)),
-            checked("fit", "no recipe asks for more", lambda: preflight.check_fit(session, steps)),
+            checked("fit", "nothing is known to exceed memory or disk", lambda: preflight.check_fit(session, steps)),
             checked("room", _describe_free_space(session), lambda: preflight.check_disk_space(session, steps)),
             *examine_gpus(project, steps, required=require_gpu),
         ]
 
 
 def _describe_jobs(session: Session) -> str:
-    return f"{session.run.jobs} at once, within {format_size(session.builder.monitor.budget())} of memory"
+    return f"{session.run.jobs} compile jobs at once, within {format_size(session.builder.monitor.budget())} of memory"
 
 
 def _describe_free_space(session: Session) -> str:
     parts = []
     for folder in (session.settings.build_dir, session.settings.cache_dir):
         free = shutil.disk_usage(existing(folder)).free
-        parts.append(f"{format_size(free)} for {folder}")
+        parts.append(f"{format_size(free)} free for {folder}")
     return "; ".join(parts)

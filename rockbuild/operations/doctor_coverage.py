@@ -60,7 +60,7 @@ class Coverage:
             return unsupported
         if not self.targets:
             return CoverageVerdict(f"{self.name} has no GPU targets; its libraries would need --targets {processor}")
-        text = f"{self.name} does not cover it, being for {', '.join(self.targets)}"
+        text = f"{self.name} does not cover it, since it is for {', '.join(self.targets)}"
         hint = Hint("to use it, run ", Subcommand(f"build --targets {','.join([*self.targets, processor])}"))
         return CoverageVerdict(text, hint, is_covered=False)
 
@@ -69,7 +69,7 @@ class Coverage:
         table = gpu_table()
         if processor not in table.processors and processor not in table.refused:
             hint = "look for a newer rockbuild"
-            return CoverageVerdict("rockbuild does not know this processor", hint, is_covered=False)
+            return CoverageVerdict("rockbuild does not know this GPU target", hint, is_covered=False)
         try:
             refuse_unsupported(self.release, parse_targets(processor))
         except UsageError as error:

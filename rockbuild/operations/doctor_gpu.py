@@ -149,7 +149,7 @@ class _Examination:
         text, hint = doctor_devices.explain_open_error(gpu.render_device, error)
         stops_all = gpu in self._counted
         if stops_all and len(self._gpus) > 1:
-            text += ", which keeps ROCm from every GPU"
+            text += ", which stops ROCm from using any GPU"
         self._report.rule_out(self._gpus if stops_all else [gpu], f"{self._subject(gpu)} access", text, hint)
 
     def _check_target(self, gpu: KfdGpu) -> None:
@@ -209,7 +209,7 @@ class _Examination:
             return None
         if posing_as == gpu.target:
             return None
-        text = f"{setting} has it run code for {posing_as}, which can crash or give wrong numbers"
+        text = f"{setting} makes this GPU run code for {posing_as}, which can crash or give wrong numbers"
         self._report.add(f"{self._subject(gpu)} override", text, f"unset {variable}, and build for {gpu.target}")
         return posing_as
 

@@ -68,7 +68,7 @@ def check_destination(settings: Settings, path: Path) -> None:
     if path.exists() and not is_bundle(path):
         raise UsageError("exists", f"{path} exists, and is not a bundle", hint="choose another name")
     if settings.develop or settings.against:
-        message = "a bundle holds pinned sources, and this folder uses `develop` or --against"
+        message = "a bundle holds only the manifest's own sources, but this build folder uses `develop` or --against"
         raise UsageError("usage", message, hint="stop those, or choose another --build-dir")
 
 

@@ -46,7 +46,7 @@ def _destination(settings: Settings, destdir: Path | None) -> Path:
     built_for = read_stack(settings.dist).prefix
     prefix = settings.prefix or built_for
     if not prefix and not destdir:
-        raise UsageError("usage", "install needs to know where to", hint="give --prefix DIR, or --destdir DIR")
+        raise UsageError("usage", "install needs a destination", hint="give --prefix DIR, or --destdir DIR")
     root = (destdir or Path("/")) / (prefix or PREFIX).lstrip("/")
     hint = "choose another --prefix or --destdir"
     if root.resolve().is_relative_to(settings.dist):
@@ -68,7 +68,9 @@ def _stale_files(root: Path, earlier: Tree, tree: Tree, listener: Listener) -> s
     }
     edited = {path for path in dropped if is_theirs(root / path, earlier[path])}
     if edited:
-        message = f"no longer installed, but edited and therefore left: {', '.join(sorted(edited))}"
+        message = (
+            f"these files are no longer part of ROCm, but were edited, so they are kept: {', '.join(sorted(edited))}"
+        )
         listener(Notice(message, warning=True))
     return dropped - edited
 
@@ -78,7 +80,9 @@ def _refuse_conflicts(root: Path, wanted: Tree, earlier: Tree, stale: set[str]) 
         str(root / path) for path in sorted(wanted) if _is_in_the_way(root, path, wanted[path], earlier, stale)
     ]
     if conflicts:
-        message = f"{root} holds other files, or edited ones, where the tree's would go"
+        message = (
+            f"{root} holds files that the install would overwrite, and that were edited or did not come from rockbuild"
+        )
         hint = "move them away, or choose another --destdir or --prefix"
         raise RockbuildError("exists", message, hint=hint, details=conflicts[:10])
 

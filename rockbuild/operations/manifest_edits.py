@@ -25,9 +25,9 @@ def editable_root(release: Release) -> Path:
     folder = manifest.path.parent
     is_lockfile = manifest.has("files")
     if folder.is_relative_to(PACKAGE) or is_lockfile:
-        hint = Hint(Subcommand("init"), " starts an overlay of your own in this folder")
+        hint = Hint(Subcommand("init"), " starts a manifest of your own in this folder, which you can edit")
         kind = "a lock" if is_lockfile else "part of rockbuild's installation"
-        raise UsageError("bundled-manifest", f"{release.name} is {kind}, and is not edited", hint=hint)
+        raise UsageError("bundled-manifest", f"{release.name} is {kind}, so rockbuild does not edit it", hint=hint)
     parent = folder.parent
     if (
         folder.name == "manifests"

@@ -76,7 +76,9 @@ def package(
 def refuse_misplaced_options(format_names: Sequence[str], options: PackageOptions) -> None:
     """Fail if an option does not apply to the formats that are asked for."""
     if options.split and "tar" not in format_names:
-        raise UsageError("usage", "--split divides a tarball, and none is asked for", hint="add --format tar")
+        raise UsageError(
+            "usage", "--split applies only to tarballs, and --format does not include tar", hint="add --format tar"
+        )
     if options.contents != "all" and not {"tar", "oci"}.issuperset(format_names):
         hint = "package the other formats without it; debs and rpms have metapackages for this"
         raise UsageError("usage", "--contents applies only to tarballs and images", hint=hint)
@@ -120,7 +122,7 @@ def _lockfile(session: Session) -> Lockfile:
     lockfile = saved_lock(session.folders)
     if not lockfile:
         hint = Hint("run ", Subcommand("build"), " again")
-        raise RockbuildError("no-tree", "the build folder has lost its tree's lock", hint=hint)
+        raise RockbuildError("no-tree", "the lock file of the ROCm tree is missing from the build folder", hint=hint)
     return lockfile
 
 
@@ -159,7 +161,7 @@ def _refuse_foreign_files(output: Path, staging: Path, names: Sequence[str]) -> 
             continue
         as_listed = Entry("file", checksums.get(name, "?"))
         if is_theirs(output / name, as_listed, entry_at(staging / name)):
-            message = f"{output / name} exists, and is not as rockbuild wrote it"
+            message = f"{output / name} exists, and is not as rockbuild wrote it, so it is not replaced"
             raise UsageError("exists", message, hint="move it away, or choose another --output or --name")
 
 

@@ -82,7 +82,11 @@ def _export_commits(session: Session, step: Step, folder: Path, since: str | Non
         base = checkout.resolve(since)
         kept_count = len(step.patches)
         if base not in tree_ids:
-            raise UsageError("usage", f"--since {base[:12]} is not below HEAD", hint="name an earlier commit of it")
+            raise UsageError(
+                "usage",
+                f"--since {base[:12]} is not an ancestor of HEAD",
+                hint="name an earlier commit of the checkout",
+            )
     else:
         base, kept_count = _find_base(session, step, tree_ids)
     commits = list(tree_ids)
@@ -109,7 +113,7 @@ def _find_base(session: Session, step: Step, tree_ids: dict[str, str]) -> tuple[
         if tree_id in patch_counts or commit == step.sources[0].commit:
             return commit, patch_counts.get(tree_id, 0)
     message = f"no commit of the checkout has the pinned source of {step.name}"
-    raise UsageError("no-base", message, hint="name the commit below your own with --since REF")
+    raise UsageError("no-base", message, hint="name the last commit before your own with --since REF")
 
 
 def _name_patches(

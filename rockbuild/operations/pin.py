@@ -33,7 +33,7 @@ def move_pin(
     is_archive = "://" in reference or (os.path.isfile(reference) and not old_address)
     if into and not (is_archive or repository):
         hint = "give an archive's URL, or a repository with --git"
-        raise UsageError("usage", "--into needs a whole address", hint=hint)
+        raise UsageError("usage", "--into needs a full URL", hint=hint)
     address = repository or (None if is_archive else old_address)
     with opened(project, listener, writing=True) as session:
         if address:
@@ -53,8 +53,14 @@ def move_pin(
         _write_origin(pin, component, origin, keep_address=not repository)
         pin.update(version)
         if "prebuilt" in pin:
-            message = f"{component.name} is still installed from its prebuilt form, which has not moved"
-            listener(Notice(message, f"move or remove that too, or pass --from-source {component.name}", warning=True))
+            message = f"{component.name} is still installed from prebuilt binaries, whose version has not changed"
+            listener(
+                Notice(
+                    message,
+                    f"update or remove its `prebuilt` entry in the manifest, or pass --from-source {component.name}",
+                    warning=True,
+                )
+            )
     return component.name, origin | version
 
 

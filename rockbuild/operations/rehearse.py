@@ -33,7 +33,7 @@ def rehearse(settings: Settings, names: Sequence[str], listener: Listener) -> Ou
     """
     if settings.against is None:
         hint = "add --against /opt/rocm, or another tree or tarball of the same version"
-        raise UsageError("usage", "a rehearsal takes each component's dependencies from an installed ROCm", hint=hint)
+        raise UsageError("usage", "--rehearse takes each component's dependencies from an installed ROCm", hint=hint)
     plan = make_plan(load_project(replace(settings, against=None)), names)
     began = time.time()
     steps = [step for name, step in plan.steps.items() if step.compiles and name in (plan.named or plan.steps)]
@@ -137,6 +137,6 @@ class _Rehearsal:
                 continue
             absent = [pattern for pattern in needed.recipe.check.files if not matching(tree, pattern)]
             if absent:
-                message = f"{step.name} needs {needed.name}, and the other tree has no {absent[0]}"
+                message = f"{step.name} needs {needed.name}, and the ROCm that --against names has no {absent[0]}"
                 raise RockbuildError("against-incomplete", message, hint=f"install {needed.name} there")
         return normalised(tree, "the tree given with --against")

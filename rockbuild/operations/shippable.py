@@ -53,7 +53,9 @@ def shippable_tree(session: Session, options: PackageOptions, formats: Iterable[
 def _require_public_urls(stack: Stack) -> None:
     if any(component.source != public_pins(component) for component in stack.components.values()):
         message = f"{STACK_PATH} has a URL with a query, which may hold a token"
-        raise RockbuildError("stale-tree", message, hint=Hint(Subcommand("build"), " writes it without"))
+        raise RockbuildError(
+            "stale-tree", message, hint=Hint(Subcommand("build"), " writes it again without the query")
+        )
 
 
 def _require_pinned(stack: Stack) -> None:
@@ -68,8 +70,10 @@ def _require_pinned(stack: Stack) -> None:
         faults.append("part of it comes from --against")
     if faults:
         stop = Subcommand("develop --stop NAME")
-        hint = Hint("return to the pins (", stop, ", --no-against) and build, or pass --allow-develop")
-        raise RockbuildError("developed", "the tree does not come from its pins alone", hint=hint, details=faults)
+        hint = Hint("return to the manifest's sources (", stop, ", --no-against) and build, or pass --allow-develop")
+        raise RockbuildError(
+            "developed", "the ROCm tree differs from what the manifest describes", hint=hint, details=faults
+        )
 
 
 def _require_trusted(session: Session, stack: Stack) -> None:
@@ -82,5 +86,5 @@ def _require_trusted(session: Session, stack: Stack) -> None:
         if latest and not session.store.trusts(latest.believed):
             untrusted.append(name)
     if untrusted:
-        message = f"no key of --trust vouches for {', '.join(untrusted)}"
+        message = f"no key of --trust has signed {', '.join(untrusted)}"
         raise UsageError("stale-tree", message, hint=Hint("run ", Subcommand("build"), " with these keys first"))

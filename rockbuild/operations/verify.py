@@ -47,7 +47,9 @@ def verify(
         require_as_flagged(settings)
     elif settings.origin and "targets" in settings.origin.flags and list(project.targets) != stack.targets:
         message = f"{folder} was built for {', '.join(stack.targets) or 'no GPU target'}, not for {settings.targets}"
-        raise UsageError("stale-tree", message, hint="drop --targets: a tree is checked for its own")
+        raise UsageError(
+            "stale-tree", message, hint="drop --targets: a tree is checked for the targets that it was built for"
+        )
     only = _components_to_check(project.release, stack, names, folder)
     with opened(project, listener, holding=True) as session:
         listener(Phase(TREE, "verify"))
@@ -62,7 +64,7 @@ def _components_to_check(release: Release, stack: Stack, names: Sequence[str], f
     only = [name if name in stack.components else release.component(name).name for name in names]
     for name in only:
         if name not in stack.components:
-            hint = Hint(Subcommand(f"build {name}", in_backticks=False))
+            hint = Hint("build it with ", Subcommand(f"build {name}"))
             raise RockbuildError("no-tree", f"{folder} does not hold {name}", hint=hint)
     if not only and stack.against:  # The base tree's files are not ours to vouch for.
         return [name for name, component in stack.components.items() if not component.borrowed]
@@ -74,7 +76,11 @@ def _update_verification_file(
 ) -> None:
     """Write a record for each named component, or for all in the tree. What the file says of others stays."""
     if stack.against:
-        raise UsageError("usage", "a build with --against proves nothing of the release", hint="build without it")
+        raise UsageError(
+            "usage",
+            "--record does not accept a build with --against, since parts of it come from another ROCm",
+            hint="build without it",
+        )
     before = read_verification_file(path)  # This refuses any other kind of file.
     document: Any = tomlkit.parse(read_toml(path).text if path.exists() else _NEW_FILE)
     in_tree = stack.components
@@ -85,7 +91,9 @@ def _update_verification_file(
         is_stale = name in in_tree and (in_tree[name].key, in_tree[name].check) != (key, step.recipe.check)
         if statuses[name].result is None or is_stale:
             hint = Hint("run ", Subcommand("build"), " with the same settings first")
-            raise RockbuildError("no-proof", f"the tree does not hold {name} as it is pinned now", hint=hint)
+            raise RockbuildError(
+                "no-proof", f"the tree does not hold the version of {name} that the manifest pins now", hint=hint
+            )
         was_checked = name in in_tree and (not names or name in names)
         if was_checked and step.is_pinned:
             _refuse_unused_options(session, step, str(key))

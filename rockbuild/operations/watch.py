@@ -97,11 +97,11 @@ def _checkouts(settings: Settings) -> dict[str, int]:
     """Return the inode of each developed source by its real path, or raise an error if there is nothing to watch."""
     if not settings.develop:
         hint = Hint("start with ", Subcommand("develop COMPONENT"))
-        raise UsageError("usage", "--watch has nothing to watch, since no component is developed", hint=hint)
+        raise UsageError("usage", "--watch has nothing to watch, since no component is being developed", hint=hint)
     for name, folder in settings.develop.items():
         if not os.path.isdir(folder):
             hint = Hint("restore it, or run ", Subcommand(f"develop --stop {name}"))
-            raise UsageError("missing-file", f"the source of {name}, {folder}, is no folder", hint=hint)
+            raise UsageError("missing-file", f"the source of {name}, {folder}, is not a folder", hint=hint)
     return {os.path.realpath(folder): os.stat(folder).st_ino for folder in settings.develop.values()}
 
 

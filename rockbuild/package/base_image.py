@@ -23,7 +23,7 @@ def require_fit(inputs: PackageInput, parts: Iterable[Part]) -> None:
             if needed and version_key(needed) > version_key(newest):
                 lacking.add(f"{library}_{needed}")
     if lacking:
-        message = "the tree needs more of its host than an image's base has"
+        message = "the ROCm tree needs files of this host that a container image would lack"
         hint = "build it in the sandbox, without --system and --system-libraries"
         raise UsageError("stale-tree", message, hint=hint, details=sorted(lacking))
 

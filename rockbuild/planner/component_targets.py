@@ -39,7 +39,7 @@ def select_targets(component: Component, requested: tuple[str, ...]) -> Selectio
             remarks.append(f"{name} has no generic targets, so {target} becomes {', '.join(candidates)}")
         if features and not gpu.features:
             candidates = [processor_of(candidate) for candidate in candidates]
-            remarks.append(f"{name} takes no feature suffix, so {target} is built to run in every mode")
+            remarks.append(f"{name} takes no feature suffix such as :xnack+, so {target} is built to run in every mode")
         for candidate in candidates:
             reason = excluded.get(processor_of(candidate))
             if reason is None:
@@ -86,7 +86,7 @@ def _exclusions(owner: str, exclude: Mapping[str, str], where: Callable[[], str]
         if not processors:
             raise UsageError(
                 "unknown-target",
-                f'{owner} excludes "{name}", which is no GPU target, family or pattern',
+                f'{owner} excludes "{name}", which is not a GPU target, family or pattern',
                 where=where(),
                 hint=suggest(name, gpu_table().processors, "`rockbuild targets` lists them"),
             )

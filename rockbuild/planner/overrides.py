@@ -125,7 +125,7 @@ def _build_table_entry(override: Override, build: dict[str, Any]) -> dict[str, A
             "environment": build.get("environment", {}) | {override.option.removeprefix(_ENVIRONMENT): override.value}
         }
     if _ONLY_IN_FILES.fullmatch(override.option):
-        message = f"--set {override.setting}: that is a key of the recipe, and no option of its build"
+        message = f"--set {override.setting}: that is a key of the recipe, which --set cannot change"
         raise UsageError(
             "unknown-key", message, hint=Hint("write it in your own manifest; ", Subcommand("init"), " starts one")
         )

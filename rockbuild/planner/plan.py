@@ -80,7 +80,7 @@ def load_project(settings: Settings) -> Project:
     for name in prefixes.keys() & {*settings.develop, *settings.from_source}:
         how = Subcommand(f"develop --stop {name}") if name in settings.develop else f"--prebuilt {name}"
         message = f"{name} is to be built from source, but --system takes it from {prefixes[name]}"
-        raise UsageError("usage", message, hint=Hint("end one of the two, with --no-system or ", how))
+        raise UsageError("usage", message, hint=Hint("undo one of the two, with --no-system or ", how))
     return Project(
         settings=replace(settings, system=prefixes),
         chosen=settings,
@@ -110,7 +110,7 @@ def _with_extras(release: Release, spelling: str) -> str:
     component = release.component(spelling)
     if not component.recipe.install.extras:
         others = [name for name, each in release.components.items() if each.recipe.install.extras]
-        hint = f"these have some: {', '.join(others)}" if others else "leave the option out"
+        hint = f"these components have extras: {', '.join(others)}" if others else "leave the option out"
         raise UsageError("usage", f"{component.name} has no extras: the tree gets all of its files", hint=hint)
     return component.name
 
@@ -213,7 +213,8 @@ def _remarks_on(project: Project, step: Step) -> Iterator[Notice]:
             yield Notice(f"{step.name} is built without {spelling}")
     glibc = step.component.pin.prebuilt.glibc if step.prebuilt and step.component.pin.prebuilt else None
     if glibc and not any(map(str.isdigit, glibc)):
-        message = f'{step.component.where("prebuilt", "glibc")}: "{glibc}" is no version, so any glibc passes'
+        where = step.component.where("prebuilt", "glibc")
+        message = f'{where}: "{glibc}" is not a version, so any glibc is accepted'
         yield Notice(message, 'write it as "2.36"', warning=True)
     for pattern in step.recipe.check.kernel_files:
         if "{target}" not in pattern or not step.recipe.gpu:

@@ -90,5 +90,8 @@ def unverified_notices(release: Release, lock: PackageLock, steps: Iterable[Step
     unverified = [name for name, status in statuses.items() if status.record is None]
     if not unverified:
         return []
-    message = f"pinned, but never built and checked, so they may fail: {', '.join(unverified)}"
-    return [Notice(message, Hint(Subcommand("list"), " shows what is proven"), warning=True)]
+    message = (
+        "these components were never built and checked at their present version, "
+        f"so they may fail: {', '.join(unverified)}"
+    )
+    return [Notice(message, Hint(Subcommand("list"), " shows how far each component was tested"), warning=True)]

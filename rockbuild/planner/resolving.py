@@ -51,8 +51,10 @@ def resolve_step(
     system_prefix = settings.system.get(name)
     checkout = Path(settings.develop[name]) if name in settings.develop and not system_prefix else None
     if from_source and not pin.source:
-        message = f"{release.name} has no source for {name}, only a prebuilt form"
-        raise UsageError("no-source", message, where=component.where("prebuilt"), hint="pin one in your own manifest")
+        message = f"{release.name} has no source for {name}, only prebuilt binaries"
+        raise UsageError(
+            "no-source", message, where=component.where("prebuilt"), hint="pin a source in your own manifest"
+        )
     prebuilt = None if from_source or checkout else pin.prebuilt
     tests = recipe.tests if settings.with_tests else None
     _check_set_packages(release, component, settings, lock)
@@ -183,7 +185,7 @@ def _source_files(release: Release, component: Component, sources: Iterable[Sour
     for folder in (source.toolchain for source in sources if source.toolchain):
         names = release.names_in(f"toolchain/{folder}")
         if not names:
-            message = f'{component.name} names "{folder}", which is no folder with files in toolchain/'
+            message = f'{component.name} names "{folder}", but toolchain/ has no such folder with files in it'
             hint = f"expected it at {display_path(release.roots[0] / 'toolchain' / folder)}"
             raise UsageError("missing-file", message, where=component.where("source"), hint=hint)
         files += [
@@ -225,7 +227,7 @@ def _check_locked(component: Component, lock: PackageLock, key: str, names: tupl
             hint = Hint(suggestion, " If not, ", hint)
         raise UsageError(
             "unlocked-package",
-            f'{component.name} needs the Debian package "{name}", which the build-root lock {fault}',
+            f'{component.name} needs the Debian package "{name}", which the lock of Debian packages {fault}',
             where=key if key.startswith("--") else component.where(key),
             hint=hint,
         )

@@ -64,6 +64,6 @@ def _refuse_redacted(step: Step) -> None:
     values |= {f"environment.{name}": value for name, value in build.environment.items()}
     lacking = [f"{step.name}.{name}" for name, value in values.items() if REDACTED in str(value)]
     if lacking or REDACTED in str(step.host_flags):
-        message = f"the lock leaves out the secret in {', '.join(lacking) or 'the flags of --env-flags'}"
+        message = f"the lock file leaves out the secret in {', '.join(lacking) or 'the flags of --env-flags'}"
         option = f"--set {lacking[0]}=VALUE" if lacking else "--env-flags"
         raise UsageError("redacted", message, hint=f"give it again, with {option}")

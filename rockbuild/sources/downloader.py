@@ -255,6 +255,6 @@ def _download_error(missing: Missing, *, offline: bool) -> RockbuildError:
     if file.debian:
         hint = (
             "any Debian mirror that still has this version will do: add --mirror https://MIRROR/debian, which "
-            "the build folder remembers. What was downloaded stays"
+            "the build folder remembers. Finished downloads are kept"
         )
     return RockbuildError("download", f"cannot download {name}", hint=hint, details=details)

@@ -56,5 +56,5 @@ def _apply_layout(tree: Tree, layout: Mapping[str, str]) -> Tree:
 
 def _missing_path_error(tree: Tree, path: str, key: str) -> RockbuildError:
     equally_deep = [folder for folder in folders_of(tree) if folder.count("/") == path.count("/")]
-    hint = suggest(path, equally_deep, "paths count from inside the archive's top folder")
+    hint = suggest(path, equally_deep, "paths are relative to the archive's top folder")
     return RockbuildError("bad-source", f'the source has no "{path}", which {key} names', hint=hint)

@@ -75,7 +75,7 @@ def _refuse_change_outside_hunks(patch: DataFile, text: bytes) -> None:
     if number := _first_change_outside_hunks(text):
         raise RockbuildError(
             "patch",
-            f"patch {patch.name} has a change that no hunk counts, which would be lost",
+            f"patch {patch.name} has changed lines outside any hunk, which would be lost",
             where=f"{display_path(patch.path)}:{number}",
             hint="correct the counts in the @@ line above it, or make the patch again with `git diff`",
             details=[text.split(b"\n")[number - 1].decode(errors="replace").rstrip()],

@@ -37,7 +37,7 @@ def select_submodules(urls: dict[str, str], folders: tuple[str, ...], shown_url:
     for folder in folders:
         inside = {path: url for path, url in urls.items() if folder == "." or f"{path}/".startswith(f"{folder}/")}
         if not inside:
-            hint = suggest(folder, urls, "paths count from the top of the repository")
+            hint = suggest(folder, urls, "paths are relative to the top of the repository")
             raise UsageError("bad-source", f'{shown_url} has no submodule in "{folder}"', hint=hint)
         selected |= inside
     return selected

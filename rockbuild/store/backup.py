@@ -35,7 +35,7 @@ class Backup:
         names = ", ".join(sorted(users_paths)[:_NAMES_SHOWN])
         if len(users_paths) > _NAMES_SHOWN:
             names += f" and {len(users_paths) - _NAMES_SHOWN} more"
-        message = f"{folder} held what rockbuild did not write: {names}; it is now in {destination}"
+        message = f"{folder} held files that rockbuild did not write: {names}; they are now in {destination}"
         hint = Hint(
             Subcommand("develop NAME"), " is for edits to a source, and a recipe's [install] table adds to the tree"
         )

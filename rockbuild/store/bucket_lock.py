@@ -77,7 +77,9 @@ class BucketLock:
             content, tag = self._bucket.read_with_tag(self._name)
             is_ours = content.startswith(self._holder.encode())
             if not (is_ours and self._bucket.put_if_unchanged(self._name, self._lease(seconds), tag)):
-                raise Unreachable("this publisher was silent for too long, and another has taken over")
+                raise Unreachable(
+                    "this command stalled for too long, and another rockbuild has taken over the publishing"
+                )
             self._renewed_at = started
 
     def _renew_if_possible(self) -> None:

@@ -31,7 +31,9 @@ class DamagedCache(RockbuildError):
     """A stored file no longer had its digest. It has been removed, so the next attempt makes it again."""
 
     def __init__(self) -> None:
-        super().__init__("store-damaged", "a file in the cache was damaged, and is removed", hint="run again")
+        super().__init__(
+            "store-damaged", "a file in the cache was damaged, and is removed", hint="run the same command again"
+        )
 
 
 def discard_damaged(path: Path) -> None:
@@ -221,5 +223,9 @@ class ObjectStore:
         """Return a tree that must be in the store, and raise an error if its listing is gone."""
         tree = self.listing(digest)
         if tree is None:
-            raise RockbuildError("store-damaged", f"tree {digest[:12]} vanished from the cache", hint="run again")
+            raise RockbuildError(
+                "store-damaged",
+                f"a list of files, {digest[:12]}, vanished from the cache",
+                hint="run the same command again",
+            )
         return tree

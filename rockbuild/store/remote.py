@@ -60,7 +60,7 @@ def connect(
     if url and writing:
         if url.startswith(("http://", "https://")):
             hint = "write to the folder or the s3:// bucket behind it"
-            raise UsageError("usage", f"{url} can only be read", hint=hint)
+            raise UsageError("usage", f"cannot push to {url}, since an HTTP cache can only be read", hint=hint)
         if "://" not in url:
             with contextlib.suppress(OSError):  # The first request reports it.
                 Path(url).mkdir(parents=True, exist_ok=True)
@@ -142,7 +142,7 @@ class RemoteCache:
             except NoAnswer:
                 return None
             if signed and not self._is_trusted(signed):
-                self._warn("signature", "the remote cache holds results that no trusted key signed; they are not used")
+                self._warn("signature", "the remote cache holds builds that no trusted key signed; they are not used")
                 signed = None
             self._records[name] = signed.record if signed else None
         found = self._records[name]
@@ -197,7 +197,9 @@ class RemoteCache:
         given = str([result.document.get(table) for table in ("options", "environment", "build")])
         if any(secret in given for secret in secrets_of_environment()):
             component = result.document["component"]
-            self._warn(result.key, f"an option of {component} holds a credential of the environment, so it stays here")
+            self._warn(
+                result.key, f"an option of {component} holds a credential from the environment, so it is not pushed"
+            )
             return False
         has_tree = self.put_tree(result.tree)
         if not has_tree:
@@ -249,7 +251,7 @@ class RemoteCache:
             try:
                 write_pack(self._store, digest, scratch / "pack", self._supervisor.check)
             except DamagedPack as error:
-                self._warn(digest, f"tree {digest[:12]} is not pushed: {error}")
+                self._warn(digest, f"a set of files, {digest[:12]}, is not pushed: {error}")
                 return False
             pushed = self._put_blob(name, scratch / "pack")
         if pushed:

@@ -82,7 +82,7 @@ class RemoteConnection:
                 self._bucket = bucket
                 answer = request(bucket)
             except Unreachable as error:
-                message = f"cannot {direction} the remote cache {self._url}, so this goes on without: {error}"
+                message = f"cannot {direction} the remote cache {self._url}, so the build goes on without it: {error}"
                 self._warn(direction, message)
                 if isinstance(error, Denied):  # S3 denies a missing key to a reader who may not list.
                     return None

@@ -6,11 +6,11 @@ from rockbuild.operations.why import Cause, Explanation
 from rockbuild.ui.layout import sentences
 
 _HEADLINES = {
-    "new": "will be built: this build folder has not built it yet, and the cache has no result for it",
+    "new": "will be built: this build folder has not built it yet, and the cache does not have it",
     "pending": "will be rebuilt:",
     "maybe": "will be rebuilt only if the output of a dependency changes:",
-    "missing": "will be rebuilt: nothing changed, but its result is missing from the cache, or damaged",
-    "switch": "will be replaced by a result from the cache:",
+    "missing": "will be rebuilt: nothing changed, but the cached copy is missing or damaged",
+    "switch": "will be replaced by a build from the cache:",
     "rebuilt": "is up to date. It last changed because:",
     "current": "is up to date, and has not been rebuilt in this build folder",
     "borrowed": "is not built here until you name it to `build`, or pass --no-against. It comes from:",

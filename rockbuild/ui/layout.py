@@ -21,7 +21,7 @@ _UNBREAKABLE = re.compile(
     r"""(?:
         `[^`]*`                                       # a command in backticks
       | "[^"]*"                                       # a quotation
-      | (?<=:\ )(?:rockbuild|sudo)\ (?:(?!;\ ).)*     # a command after a colon
+      | (?<=:\ )(?:rockbuild|sudo|pip)\ (?:(?!;\ ).)* # a command after a colon
       | (?<!\S)--[\w-]+(?:\ \S*\w)?\ (?=--)           # an option that another one follows
       | (?<!\S)--[\w-]+\ (?:[A-Z]|\S*[/=:.,\d]\w)     # an option with its value
       | (?<![^\s(=])/[^,;:`"]*/                       # the folders of a path, which may have spaces

@@ -41,12 +41,12 @@ def nightly_lines(report: NightlyReport) -> Iterator[str]:
         line = _family_line(result, report.night.id)
         yield f"{result.family.name}: {line}" if result.family.name else line
     for name in report.expired:
-        yield f"expired {name}"
+        yield f"removed the expired nightly {name}"
 
 
 def _family_line(result: FamilyResult, night: str) -> str:
     if result.result == "resolved":
-        return f"resolved the night {night}; --stage build comes next"
+        return f"prepared the nightly {night}; --stage build comes next"
     if result.result == "built":
         return f"built {result.family.folder}; --stage publish comes next"
     if result.result == "unchanged":
@@ -54,7 +54,7 @@ def _family_line(result: FamilyResult, night: str) -> str:
     if result.result == "published":
         links = f", as {' and '.join(result.links)}" if result.is_latest and result.links else ""
         return f"published {result.folder}{links}"
-    what = "the night failed" if result.result == "failed" else "its job did not report"
+    what = "the nightly failed" if result.result == "failed" else "its build job did not report"
     if not result.folder:
         return what
     link = f", and {result.links[0]} stays as it was" if result.links else ""

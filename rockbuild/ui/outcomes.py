@@ -19,7 +19,7 @@ def build_summary(outcome: Outcome) -> list[str]:
     """Return the last lines of a build: what is out of date, what was checked, and the totals."""
     lines = []
     if outcome.out_of_date:
-        lines.append(f"out of date, and left as they are: {', '.join(outcome.out_of_date)}; --dependents rebuilds them")
+        lines.append(f"out of date, but not rebuilt: {', '.join(outcome.out_of_date)}; --dependents rebuilds them")
     if outcome.verified:
         lines.append(f"checked: {outcome.verified}")
     totals = _status_counts(outcome)

@@ -43,7 +43,7 @@ def test_edited_files_keep_to_the_tree_need_no_new_version_and_survive_strip(sta
 
 def test_a_dropped_library_is_neither_needed_nor_bundled(stack):
     add_zlib_user(stack, install={"drop-libraries": {"libz.so.1": {"inflate*": "abort"}}})
-    assert "needs compressBound of libz.so.1, which is to be dropped" in stack.build(code=1).err
+    assert "needs compressBound of libz.so.1, which the recipe's install.drop-libraries" in stack.build(code=1).err
 
     stack.pin("one", install={"drop-libraries": {"libz.so.1": {"compress*": "abort", "compressBound": "labs"}}})
     stack.build()

@@ -115,7 +115,7 @@ def test_a_glibc_floor_without_a_number_is_warned_of(stack):
     stack.add("one", pin={"prebuilt": {"glibc": "two", "source": {"path": "../src/one"}}})
     lines = stack.plan().err
     line = stack.manifest.read_text().splitlines().index('glibc = "two"') + 1
-    assert f'toy.toml:{line}: "two" is no version' in lines
+    assert f'toy.toml:{line}: "two" is not a version' in lines
 
 
 def test_two_folders_umasks_and_locales_give_the_same_bytes_and_the_tree_moves(tmp_path):
@@ -146,7 +146,7 @@ def test_prefix_paths_become_relative_and_build_paths_fail(stack):
     stack.build()
     assert "prefix=${pcfiledir}/../..\n" in (stack.dist / "lib/pkgconfig/one.pc").read_text()
     stack.add("one", cmake.format(path="${CMAKE_BINARY_DIR}"))
-    assert "lib/pkgconfig/one.pc, whose line 4 names a folder of its build" in stack.build(code=1).err
+    assert "lib/pkgconfig/one.pc, whose line 4 names a folder that exists only" in stack.build(code=1).err
 
 
 @pytest.mark.parametrize(
@@ -218,4 +218,4 @@ def test_a_build_path_in_a_cmake_package_fails(stack):
         install(FILES ${CMAKE_BINARY_DIR}/one-config.cmake DESTINATION lib/cmake/one)
     """
     stack.add("one", cmake)
-    assert "one-config.cmake, whose line 1 names a folder of its build" in stack.build(code=1).err
+    assert "one-config.cmake, whose line 1 names a folder that exists only" in stack.build(code=1).err

@@ -102,7 +102,7 @@ def test_a_build_checks_a_gpu_of_its_targets_by_itself_and_keeps_its_results(mac
     again = machine.run("build").out
     assert "passed on gfx942 hardware" in again and "1 cached" in again
     write(machine.root / "gpus", "error: /dev/kfd: Permission denied\nhint: join the group\n")
-    assert "no kernel ran; /dev/kfd: Permission denied" in machine.run("build", "--targets", "gfx942").out
+    assert "no kernel ran on a GPU; /dev/kfd: Permission denied" in machine.run("build", "--targets", "gfx942").out
 
 
 def test_a_launcher_runs_each_program_once_for_each_target_and_its_record_adds_up(machine):

@@ -62,7 +62,7 @@ def test_only_named_components_and_their_needs_are_built_and_the_rest_is_kept(ch
     chain.build("aside")
     assert {path.name for path in (chain.dist / "share").iterdir()} == {"base", "middle", "aside", "rockbuild"}
     write(chain.source("base") / "data.txt", "edited\n")
-    assert "middle left the tree" in chain.build("base").err
+    assert "removed from the ROCm tree: middle" in chain.build("base").err
     assert not (chain.dist / "share/middle").exists() and (chain.dist / "share/aside").exists()
 
 
@@ -72,7 +72,7 @@ def test_a_failed_build_says_that_the_tree_is_unchanged(chain):
     write(chain.source("base") / "data.txt", "edited\n")
     chain.add("aside", "message(FATAL_ERROR no)")
     said = chain.build("base", "aside", "--keep-going", code=1).err
-    assert "the tree is unchanged" in said and "left the tree" not in said
+    assert "the ROCm tree is unchanged" in said and "removed from the ROCm tree" not in said
     assert snapshot(chain.dist) == before
 
 

@@ -117,7 +117,11 @@ def test_a_disk_that_fills_warns_first_fails_clearly_and_leaves_the_store_sound(
     stack.add("one", cmake, depends=["base"], build={"disk": "60M"})
     script = "rockbuild --cache-dir disk >&2; mount -o remount,size=200m disk; rockbuild --cache-dir disk --json"
     ran = on_own_mount(stack, script).expect(0)
-    assert "this build needs about" in ran.err and "No space left on device" in ran.err and "free some room" in ran.err
+    assert (
+        "this build needs about" in ran.err
+        and "No space left on device" in ran.err
+        and "free some disk space" in ran.err
+    )
     assert ran.statuses == {"base": "cached", "one": "built"}
 
 
@@ -133,7 +137,7 @@ def test_a_build_folder_that_fills_fails_clearly_and_keeps_its_tree(stack):
         mount -o remount,size=200m disk; rockbuild --build-dir disk >&2; wc -c <disk/dist/rocm/share/big
     """
     ran = on_own_mount(stack, script).expect(0)
-    assert "free some room" in ran.err and "exit 1, 1 byte" in ran.err and int(ran.out) == 30 << 20
+    assert "free some disk space" in ran.err and "exit 1, 1 byte" in ran.err and int(ran.out) == 30 << 20
 
 
 def test_a_read_only_cache_is_a_clear_error(stack):

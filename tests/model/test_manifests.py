@@ -28,7 +28,7 @@ CLEAN = 'format = 1\nversion = "1.0"\n\n[components.one]\nsource = { path = "../
         (CLEAN + 'gpu.variable = "A"\nbuild.jobs-variable = "A"\n', 7, "cannot receive both", ""),
         (CLEAN.replace("path =", "url ="), 5, "needs its sha256", ""),
         (CLEAN.replace('path = "../src/one"', f'git = "--upload-pack=x", commit = "{"a" * 40}"'), 5, "not a URL", ""),
-        (CLEAN.replace("../src/one", "../src/absent"), 5, "is no folder", ""),
+        (CLEAN.replace("../src/one", "../src/absent"), 5, "is not a folder", ""),
         (CLEAN.replace("components.one", "components.absent"), 4, "has no recipe", ""),
         (CLEAN.replace("format = 1", "format = 3"), 1, "reads formats up to 2", ""),
         (CLEAN.replace("format = 1\n", ""), 1, '"format" is missing', "format = 1"),

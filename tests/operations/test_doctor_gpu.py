@@ -129,7 +129,7 @@ def test_a_gpu_without_its_render_node_is_not_counted(machine):
     ("closed", "code", "said"),
     [
         ("dev/kfd", 1, "/dev/kfd: Permission denied"),
-        ("dev/dri/renderD129", 1, "renderD129: Permission denied, which keeps ROCm from every GPU"),
+        ("dev/dri/renderD129", 1, "renderD129: Permission denied, which stops ROCm from using any GPU"),
         ("sys/class/kfd/kfd/topology/nodes/2/properties", 0, "a cgroup keeps 1 of the machine's GPUs"),
     ],
 )
@@ -155,7 +155,7 @@ def test_an_integrated_gpu_outside_the_targets(machine):
 def test_a_built_tree_outranks_the_chosen_targets(machine):
     machine.add_gpu(GFX1100)
     machine.stack.build("--targets", "gfx942")
-    assert "the tree does not cover it, being for gfx942" in machine.doctor("gfx1100", code=1)["gpu 0"]["text"]
+    assert "the tree does not cover it, since it is for gfx942" in machine.doctor("gfx1100", code=1)["gpu 0"]["text"]
     (machine.stack.dist / "share/rockbuild/stack.json").unlink()
     write(machine.stack.dist / "share/rockbuild/stack.json", "{")
     assert having("warning", machine.doctor("gfx1100")) == {"tree"}

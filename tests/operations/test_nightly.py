@@ -258,7 +258,7 @@ def test_each_family_has_its_own_status_and_a_job_can_run_again(stack):
     assert stage("build", "--family", "gfx1100", code=2).reason == "no-night"
     assert stage("publish", "--night", "", code=2).reason == "no-night"
     assert stage("publish", code=1).reason == "family"
-    assert "without this gate" in stage("build", "--family", "gfx942", "--", "false", code=2).err
+    assert "without this test command" in stage("build", "--family", "gfx942", "--", "false", code=2).err
     assert statuses(index_of(stack), "20260101") == {"gfx90a": "failed", "gfx942": "good"}
 
     night(stack, 2, *families, code=1)

@@ -106,4 +106,4 @@ def test_init_keeps_what_the_folder_develops_and_another_manifest_says_what_it_d
     stack.run("init", **remembered)
     stack.run("patch", "export", "one", **remembered)
     assert (stack.root / "patches/one/0001-edit.patch").exists()
-    assert "said of one no longer applies" in stack.plan().err
+    assert "--set for one no longer applies" in stack.plan().err

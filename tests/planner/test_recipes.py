@@ -122,7 +122,7 @@ def test_what_does_not_reach_a_prebuilt_component_is_refused(stack):
     write(stack.root / "mine.toml", 'format = 1\nextends = "manifests/toy.toml"\ncomponents.one.options.A = 1')
     assert "--from-source one" in stack.plan("--manifest", "mine.toml", code=2).err
     archive = write(stack.root / "one-2.0.tar.gz", tarball(stack.source("one")))
-    assert "still installed from its prebuilt form" in stack.run("pin", "one", archive).err
+    assert "still installed from prebuilt binaries" in stack.run("pin", "one", archive).err
 
 
 def test_a_kernel_pattern_that_checks_nothing_is_warned_of(stack):

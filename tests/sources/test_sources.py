@@ -152,7 +152,7 @@ def test_a_conflicting_patch_is_named_with_its_hunk(stack):
         assert "0002-change.patch does not apply: hunk #1 of data.txt" in stack.run(*command, code=1).err
     assert not (stack.root / "build/work/one").exists()
     stack.patch("one", good)
-    assert stack.run("patch", "check").out == "one: all 1 apply\n"
+    assert stack.run("patch", "check").out == "one: all patches apply (1)\n"
     stack.build()
     assert stack.text("one") == "two\n"
 

@@ -70,7 +70,7 @@ def relocated(store: Store, action: Action, exec_env: ExecEnv, installed: Tree, 
 def _work_dir_error(action: Action, path: str, number: int, line: bytes) -> RockbuildError:
     return RockbuildError(
         "audit",
-        f"{action.component} installs {path}, whose line {number} names a folder of its build",
+        f"{action.component} installs {path}, whose line {number} names a folder that exists only during the build",
         hint="patch the project to write a path relative to the installed file",
         details=[line.decode(errors="replace").strip()],
     )

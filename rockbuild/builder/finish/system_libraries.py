@@ -144,7 +144,9 @@ class LibraryBundler:
                 if symbol.library in changes.dropped and number not in changes.replaced:
                     message = f"{path} of {self._action.component} needs {symbol.name} of {symbol.library}"
                     hint = "add a pattern for it to install.drop-libraries, or keep that library"
-                    raise RockbuildError("audit", f"{message}, which is to be dropped", hint=hint)
+                    raise RockbuildError(
+                        "audit", f"{message}, which the recipe's install.drop-libraries removes", hint=hint
+                    )
         return changes
 
     def _can_bundle_pinned(self, name: str) -> bool:
@@ -222,7 +224,7 @@ class LibraryBundler:
         try:
             return read_elf(self._store.verified_path(entry))
         except DamagedElf as error:
-            hint = "look for a step of its build that edits the file after linking"
+            hint = "look for a command of its build that edits the file after linking"
             message = f"{self._action.component} installs a damaged ELF file, {path}: {error}"
             raise RockbuildError("audit", message, hint=hint) from None
 

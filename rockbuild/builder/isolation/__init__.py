@@ -124,7 +124,11 @@ def choose_mode(options: MachineOptions, run: Run) -> str:
     if blocker is None:
         return Sandbox.name
     if options.require_sandbox:
-        raise RockbuildError("no-sandbox", f"there can be no sandbox here: {blocker.cause}", hint=blocker.hint)
-    message = f"there can be no sandbox here ({blocker.cause}); using the host's compilers, as with --host"
+        raise RockbuildError(
+            "no-sandbox", f"the build sandbox cannot start on this machine: {blocker.cause}", hint=blocker.hint
+        )
+    message = (
+        f"the build sandbox cannot start on this machine ({blocker.cause}); using the host's compilers, as with --host"
+    )
     run.listener(Notice(message, blocker.hint, warning=True))
     return Host.name

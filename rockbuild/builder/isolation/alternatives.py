@@ -35,7 +35,7 @@ def recorded_calls(
     command = [*sandbox_command, "--dev", "/dev", "--ro-bind", str(scratch), "/tmp", "/usr/bin/bash", "-c", _RECORDER]
     result = supervisor.run(command, env={"PATH": "/usr/bin:/usr/sbin", "LC_ALL": "C"})
     if result.code:
-        message = "cannot run a shell in the build root"
+        message = "cannot run a shell in the build sandbox"
         hint = Hint(Subcommand("doctor"), " checks the sandbox")
         raise RockbuildError("no-sandbox", message, hint=hint, details=result.output.splitlines()[-10:])
     return result.output.splitlines()

@@ -171,7 +171,7 @@ class Sandbox:
 
     def how_to_provide(self, component: str, package: str | None) -> str:
         option = f"--set {component}.system-packages={package or 'DEBIAN-PACKAGE'}"
-        return f"add {option}, or that package to system-packages"
+        return f"add {option}, or add that package to `system-packages` in the recipe"
 
     def tool(self, action: Action, name: str, folder: Path) -> list[str]:
         # Somebody's package lock may pin this program, so it runs only inside a sandbox.

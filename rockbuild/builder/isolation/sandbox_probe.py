@@ -67,6 +67,6 @@ def _hint() -> str:
             return f"allow user namespaces with: sudo sysctl -w {name}={allowing}"
     return (
         "allow user namespaces; for a container, start it with "
-        "--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined "
-        "--security-opt label=disable"
+        "`--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined "
+        "--security-opt label=disable`"
     )

@@ -137,7 +137,12 @@ def system_of(context: BuildContext) -> BuildSystem:
         raise RockbuildError("bad-source", message, hint=hint)
     if (action.build.make_build or action.build.make_install) and not system.TRAITS.takes_make_goals:
         message = f"{context.name} is not built by make, so make-build and make-install can have no effect"
-        raise UsageError("usage", message, where=context.where("build"), hint="remove them, or set its system")
+        raise UsageError(
+            "usage",
+            message,
+            where=context.where("build"),
+            hint="remove those keys from its recipe, or set build.system there",
+        )
     return system
 
 

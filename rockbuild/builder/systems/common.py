@@ -20,7 +20,7 @@ SITE_PACKAGES = "lib/python3/site-packages"
 
 def resume_blocker(context: BuildContext) -> str | None:
     """Refuse to resume, for a build system that cannot tell which of its jobs finished."""
-    return "only the compiler cache can tell which of its files are whole and current"
+    return "its build system cannot resume safely, though cached compiles are still reused"
 
 
 def dry_run(context: BuildContext) -> list[str]:

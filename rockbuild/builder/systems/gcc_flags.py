@@ -21,7 +21,7 @@ def usable_env_flags(context: BuildContext) -> dict[str, list[str]]:
     effective = usable | {"link": [flag for flags in usable.values() for flag in flags]}
     lost = dict.fromkeys(flag for kind, flags in given.items() for flag in flags if flag not in effective[kind])
     if lost:
-        message = f"{context.name} is compiled by Clang, and does without {' '.join(lost)}"
+        message = f"{context.name} is compiled by Clang, so it is built without these flags of GCC: {' '.join(lost)}"
         context.builder.run.listener(Notice(message, warning=True))
     return usable
 

@@ -88,7 +88,7 @@ def plan_command(
     `develop`. Without such a build, it is the time that the release has recorded.
     """
     if rehearse and (dependents or simulate):
-        raise UsageError("usage", "--rehearse goes with neither --dependents nor --simulate", hint="drop one")
+        raise UsageError("usage", "--rehearse cannot be combined with --dependents or --simulate", hint="drop one")
     if rehearse:
         _rehearse(invocation, components)
         return
@@ -122,7 +122,7 @@ def fetch_command(invocation: Invocation, components: tuple[str, ...]) -> None:
     """
     from rockbuild.operations.fetch import check_destination, fetch, write_bundle
 
-    invocation.refuse("only a build pushes", push=True)
+    invocation.refuse("only `build` and `nightly` push to the remote cache", push=True)
     # Elsewhere --bundle names an archive to read, so here it is taken away before the settings are resolved.
     typed_bundle = invocation.flags.pop("bundle", None)
     bundle = None if typed_bundle is None else Path(os.path.expanduser(typed_bundle)).absolute()
@@ -183,7 +183,9 @@ def clean_command(invocation: Invocation, components: tuple[str, ...], forget: b
 
     settings = invocation.settings
     if components and (forget or cache):
-        raise UsageError("usage", "--forget and --cache concern the whole folder", hint="name no component")
+        raise UsageError(
+            "usage", "--forget and --cache cannot be limited to components", hint="leave out the components"
+        )
     if components:
         removed = clean.clean_components(settings, components, invocation.listener)
     else:

@@ -86,7 +86,7 @@ def develop_command(
     with invocation.watching() as listener:
         if stop:
             name, folder = develop.stop(settings, component, listener)
-            lines = [f"{name} is built from its pin again; {folder} is left as it is"]
+            lines = [f"{name} is built from the manifest's source again; {folder} is left as it is"]
         else:
             name, folder = develop.start(settings, component, source, checkout, listener)
             next_step = Hint("edit there, then run: ", Subcommand(f"build {name}", in_backticks=False))
@@ -108,12 +108,15 @@ def shell_command(invocation: Invocation, component: str, words: tuple[str, ...]
     """
     from rockbuild.operations.shell import prepared_shell
 
-    invocation.refuse("only a build pushes", push=True)
+    invocation.refuse("only `build` and `nightly` push to the remote cache", push=True)
     with prepared_shell(invocation.settings, component, words, invocation.listener) as process:
         terminal = {name: os.environ[name] for name in ("TERM",) if name in os.environ}
         if not words:
             develop = Subcommand(f"develop {component}")
-            note = Hint("this is its build folder; $ROCKBUILD_SOURCE is a copy, so edit with ", develop)
+            note = Hint(
+                "this shell is in the component's build folder. $ROCKBUILD_SOURCE is a copy; to edit the source, use ",
+                develop,
+            )
             invocation.listener(Notice(note))
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the child, which shares our terminal.
         with subprocess.Popen(
@@ -146,7 +149,7 @@ def test_command(invocation: Invocation, component: str, arguments: tuple[str, .
     """
     from rockbuild.operations.test import run_tests
 
-    invocation.refuse("only a build pushes", push=True)
+    invocation.refuse("only `build` and `nightly` push to the remote cache", push=True)
     with invocation.watching() as listener:
         suite = run_tests(invocation.settings, component, arguments, listener, only=only)
     counts = f"{suite.component}: {len(suite.passed)} passed, {len(suite.failed)} failed, {len(suite.skipped)} skipped"

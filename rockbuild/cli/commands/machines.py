@@ -26,7 +26,7 @@ def info(invocation: Invocation) -> None:
     total = sum(sizes.values())
     rows = [(name, format_size(size)) for name, size in (sizes | {"total": total}).items()]
     document = {"cache": store.root, "results": results, "bytes": total, "parts": sizes}
-    invocation.answer(document, [f"{store.root}: {results} results", *table(rows)])
+    invocation.answer(document, [f"{store.root}: {results} builds of components", *table(rows)])
 
 
 @subcommand("verify", "cache_dir")
@@ -44,9 +44,9 @@ def verify(invocation: Invocation) -> None:
     errors = []
     if damaged:
         message = f"{len(damaged)} files were damaged, and are removed"
-        hint = "the next build makes again what it needs"
+        hint = "the next build downloads or builds them again"
         errors.append(RockbuildError("store-damaged", message, hint=hint, details=map(str, damaged[:10])))
-    invocation.answer({"files": count, "damaged": damaged}, [f"{count - len(damaged)} files are sound"], errors)
+    invocation.answer({"files": count, "damaged": damaged}, [f"{count - len(damaged)} files are intact"], errors)
 
 
 @subcommand("gc", "cache_dir", "cache_limit")
@@ -62,7 +62,7 @@ def gc(invocation: Invocation) -> None:
     store = Store(invocation.settings.cache_dir)
     freed = collecting.collect(store, invocation.settings.cache_limit) if is_ours(store.root) else 0
     if freed is None:
-        line = "a build is using the cache; the last one to end will collect"
+        line = "a build is using the cache; the space is freed when the last build ends"
     else:
         line = f"freed {format_size(freed)}"
     invocation.answer({"freed": freed, "deferred": freed is None}, [line])
@@ -101,7 +101,7 @@ def worker_command(invocation: Invocation, address: str, listen: str | None) -> 
     from rockbuild.engine.cluster.worker import serve
 
     serve(invocation.settings, address, listen, invocation.listener)
-    invocation.answer({}, ["the scheduler has gone"])
+    invocation.answer({}, ["the scheduler has closed the connection, so this worker stops"])
 
 
 @subcommand("completion")

@@ -26,7 +26,10 @@ def init_command(invocation: Invocation, folder: Path, name: str) -> None:
     if not re.fullmatch(r"\w[\w.+-]*", name):
         raise UsageError("usage", f'"{name}" cannot be the name of a manifest', hint="use letters, digits and . _ + -")
     written = start_overlay(folder, name, invocation.settings, invocation.listener)
-    lines = [*(f"wrote {path}" for path in written), f"commands run in {folder.resolve()} now use it"]
+    lines = [
+        *(f"wrote {path}" for path in written),
+        f"rockbuild now uses this manifest when you run it in {folder.resolve()}",
+    ]
     invocation.answer({"files": written}, lines)
 
 
@@ -81,7 +84,10 @@ def check(invocation: Invocation, components: tuple[str, ...]) -> None:
     with invocation.watching() as listener:
         counts, failures = check_patches(invocation.settings, components, listener)
     results = {name: {"patches": count, "ok": not failures[name]} for name, count in counts.items()}
-    lines = [f"{name}: FAILS" if failures[name] else f"{name}: all {count} apply" for name, count in counts.items()]
+    lines = [
+        f"{name}: a patch FAILS" if failures[name] else f"{name}: all patches apply ({count})"
+        for name, count in counts.items()
+    ]
     errors = [error for error in failures.values() if error]
     invocation.answer({"components": results}, lines or ["no patches"], errors)
 

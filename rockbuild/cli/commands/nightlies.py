@@ -74,7 +74,7 @@ def nightly_command(invocation: Invocation, gate: tuple[str, ...], stage: str | 
     from rockbuild.package.inputs import PackageOptions
     from rockbuild.ui.nightlies import nightly_document, nightly_lines
 
-    invocation.refuse("a night is built from its pins, and always checked", "against", verify=False)
+    invocation.refuse("a nightly is always built whole, and always checked", "against", verify=False)
     if given["families"]:
         invocation.refuse("--family names the targets", "targets", hint="give them as one more --family")
     _refuse_options_of_other_stages(invocation, stage or "", gate)
@@ -113,15 +113,15 @@ def _refuse_options_of_other_stages(invocation: Invocation, stage: str, gate: tu
             raise UsageError("usage", f"{what} does not apply to {where}", hint=f"give it to --stage {stages[-1]}")
     if stage in ("build", "publish"):
         if stage == "build":
-            invocation.refuse("a job builds a family of its night", "targets", hint="choose one with --family")
-        reason = "--stage resolve has said what is built"
+            invocation.refuse("--stage resolve has chosen the targets", "targets", hint="choose one with --family")
+        reason = "--stage resolve has decided what is built"
         _refuse_what_locks_decide(invocation, reason, RELEASE, VARIANT, hint="give it to --stage resolve")
 
 
 def _typed_options(gate: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
     """Return what was typed that applies only to some stages, each with those stages."""
     context = click.get_current_context()
-    typed: dict[str, tuple[str, ...]] = {"a gate": ("", "build")} if gate else {}
+    typed: dict[str, tuple[str, ...]] = {"a command after --": ("", "build")} if gate else {}
     for param in context.command.params:
         name = param.name or ""
         is_typed = context.get_parameter_source(name) == ParameterSource.COMMANDLINE and context.params[name] != ()
@@ -138,7 +138,7 @@ def _refuse_what_locks_decide(invocation: Invocation, reason: str, *groups: str,
     invocation.refuse(reason, *(in_lockfile - {"overrides"}), hint=hint)
     given = values.overrides(invocation.flags.get("overrides", ()), Path()) if invocation.settings.overrides else {}
     if given.keys() - secret_overrides(given).keys():
-        invocation.refuse(f"{reason}, but for secrets", "overrides", hint=hint)
+        invocation.refuse(f"{reason}, and --set may only supply secrets", "overrides", hint=hint)
 
 
 @subcommand("bisect", "build_dir", "cache_dir", "host", "require_sandbox", NETWORK, "jobs", "memory")
@@ -156,7 +156,7 @@ def bisect_command(invocation: Invocation, good: str, bad: str, words: tuple[str
     """
     from rockbuild.operations.bisect import bisect
 
-    _refuse_what_locks_decide(invocation, "the locks say what is built", VARIANT)
+    _refuse_what_locks_decide(invocation, "the two lock files decide what is built", VARIANT)
     with invocation.watching() as listener:
         suspects, trials = bisect(invocation.settings, good, bad, words, listener)
     culprit = suspects[0] if len(suspects) == 1 else None
@@ -172,6 +172,6 @@ def bisect_command(invocation: Invocation, good: str, bad: str, words: tuple[str
         if culprit.commit:
             lines.append(f"commit {culprit.commit}")
     else:
-        lines = ["some states could not be tested; the first bad change is one of:"]
+        lines = ["some commits could not be tested; the first bad change is one of:"]
         lines += [f"  {suspect.label}" for suspect in suspects]
     invocation.answer(document, sentences(lines))

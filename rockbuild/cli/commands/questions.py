@@ -49,7 +49,7 @@ def log_command(invocation: Invocation, component: str | None, path_only: bool) 
         name = load_release(settings.manifest).component(name).name
     if name not in logs:
         clean = Subcommand(f"clean {name or 'COMPONENT'}")
-        hint = Hint("a result from the cache has none; ", clean, " has it compiled again")
+        hint = Hint("a component that came from the cache has no log; ", clean, " makes the next build compile it")
         raise RockbuildError("no-log", f"{settings.build_dir} has no log" + (f" of {name}" if name else ""), hint=hint)
     if path_only or invocation.as_json:
         invocation.answer({"component": name, "log": logs[name]}, [str(logs[name])])

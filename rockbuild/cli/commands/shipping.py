@@ -61,7 +61,7 @@ def install_command(invocation: Invocation, destdir: Path | None, allow_develop:
 
     with invocation.watching() as listener:
         folder, count = install(invocation.settings, destdir and destdir.absolute(), allow_develop, listener)
-    invocation.answer({"installed": folder, "paths": count}, [f"installed {count} paths in {folder}"])
+    invocation.answer({"installed": folder, "paths": count}, [f"installed {count} files in {folder}"])
 
 
 @subcommand("repro", *PROJECT, "jobs", "memory")
@@ -73,7 +73,7 @@ def repro_command(invocation: Invocation, components: tuple[str, ...]) -> None:
     """
     from rockbuild.operations.repro import reproduce
 
-    invocation.refuse("it builds here, without caches", "cluster", push=True, compiler_cache=True)
+    invocation.refuse("`repro` builds on this machine, without caches", "cluster", push=True, compiler_cache=True)
     with invocation.watching() as listener:
         comparison = reproduce(invocation.settings, components, listener)
     errors = comparison.errors
@@ -88,5 +88,5 @@ def repro_command(invocation: Invocation, components: tuple[str, ...]) -> None:
     lines = []
     for name, count in comparison.files.items():
         verdicts[name] = {"paths": count, "reproducible": name not in differing}
-        lines.append(f"{name}: DIFFERS" if name in differing else f"{name}: all {count} paths the same")
+        lines.append(f"{name}: DIFFERS" if name in differing else f"{name}: all {count} files are identical")
     invocation.answer({"components": verdicts, "differences": [vars(each) for each in differences]}, lines, errors)

@@ -58,7 +58,9 @@ class Cluster:
                 self._address, security=security, timeout=settings.remote_timeout, set_as_default=False
             )
         except (OSError, RuntimeError) as error:
-            hint = "check that `dask scheduler` runs there, and that both sides have certificates of one authority"
+            hint = (
+                "check that `dask scheduler` runs there, and that both sides have certificates from the same authority"
+            )
             raise RockbuildError("cluster", f"cannot reach {self._address}", hint=hint, details=[str(error)]) from None
         self._client.subscribe_topic(self._topic, self._on_update)
 
@@ -211,7 +213,7 @@ class Cluster:
             answers = self._submit_and_wait(step, requests, priority)
         except (distributed.KilledWorker, ClosedClientError, CancelledError, OSError, ImportError, TypeError) as error:
             hint = "see the workers' own output; they need this version of rockbuild"
-            raise RockbuildError("cluster", f"the cluster lost {step.name}: {error!r}", hint=hint) from None
+            raise RockbuildError("cluster", f"the cluster did not finish {step.name}: {error!r}", hint=hint) from None
         finally:
             del self._logs[step.name]
 

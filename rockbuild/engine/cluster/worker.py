@@ -93,7 +93,7 @@ def serve(settings: Settings, address: str, host: str | None, listener: Listener
     try:
         asyncio.run(work())
     except (OSError, RuntimeError) as error:
-        hint = "check that `dask scheduler` runs there, and that both sides have certificates of one authority"
+        hint = "check that `dask scheduler` runs there, and that both sides have certificates from the same authority"
         raise RockbuildError("cluster", f"cannot join {address}", hint=hint, details=[str(error)]) from None
 
 

@@ -90,8 +90,10 @@ def _build_stage(settings: Settings, options: NightlyOptions, storage: Storage, 
     require_programs(night.formats)
     stored = stored_lockfile(storage, nights.lockfile_name(night))
     if stored is None:
-        hint = "its publish stage reports why; resolve a new night once that is put right"
-        raise UsageError("no-night", f"the night {night.id} has no lock", hint=hint)
+        hint = "--stage publish reports why; fix that, and run --stage resolve again"
+        raise UsageError(
+            "no-night", f"the nightly {night.id} has no lock file, since --stage resolve failed", hint=hint
+        )
     with _holding(settings, listener):
         # The stored lock lacks its secrets, which --set gives again.
         from_lock = settings_for_lock(settings, stored, settings.build_dir / "nightly")
@@ -110,7 +112,7 @@ def _chosen_families(night: Night, names: Sequence[str]) -> list[Family]:
     for name in names:
         label = name if name in by_label else family_label(parse_targets(name))
         if label not in by_label:
-            hint = suggest(label, by_label, f"it has {', '.join(by_label)}; --night chooses another night")
-            raise UsageError("no-night", f"the night {night.id} has no family {name}", hint=hint)
+            hint = suggest(label, by_label, f"it has {', '.join(by_label)}; --night chooses another nightly")
+            raise UsageError("no-night", f"the nightly {night.id} has no family {name}", hint=hint)
         chosen[label] = by_label[label]
     return list(chosen.values()) or night.families

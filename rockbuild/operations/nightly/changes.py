@@ -17,7 +17,7 @@ def changes_since(git: GitClient, storage: Storage, previous: Nightly | None, no
     before = _lock_of(storage, previous) if previous else None
     before = before and before.without_secret_options()
     now = now.without_secret_options()
-    lines = [f"Changes since {previous.name}" if previous else "The first night"]
+    lines = [f"Changes since {previous.name}" if previous else "The first nightly"]
     for name in names:
         pin = now.components[name]
         if before is None or name not in before.components:

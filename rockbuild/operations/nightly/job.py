@@ -107,8 +107,8 @@ class FamilyJob:
         if self._is_published and not is_checked:
             self._result.result = "published"
             self._result.folder = self._storage.address(self._family.folder)
-            message = f"{self._family.folder} was published without this gate or these GPU checks"
-            raise UsageError("usage", message, hint="resolve a new night, and give them to its build stage")
+            message = f"{self._family.folder} was published without this test command or these GPU checks"
+            raise UsageError("usage", message, hint="run --stage resolve again, and then give them to --stage build")
         return self._is_published or bool(good and is_checked and self._nights.is_staged(good))
 
     def fail(self, outcome: Outcome, lockfile: Lockfile | None) -> None:
@@ -168,7 +168,10 @@ class FamilyJob:
         code = run_against_tree(self._session.run.supervisor, build_settings, self._gate, log)
         if code:
             last_lines = log.read_text(errors="replace").splitlines()[-_GATE_LINES_SHOWN:]
-            hint = Hint("run it again with ", Subcommand("run", after_dashes=shlex.join(self._gate)))
+            hint = Hint(
+                "the gate is your command after --; run it again with ",
+                Subcommand("run", after_dashes=shlex.join(self._gate)),
+            )
             error = RockbuildError("gate", f"the gate ended with status {code}", hint=hint, details=last_lines, log=log)
             error.of_build = (build_settings.build_dir, build_settings.manifest)
             raise error

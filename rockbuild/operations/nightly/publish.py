@@ -21,7 +21,7 @@ from rockbuild.package.nightlies.repository import NightlyRepository, refuse_for
 from rockbuild.package.nightlies.storage import Storage, record_bytes
 from rockbuild.package.nightlies.tools import GpgKey
 
-_NO_REPORT = "its job did not report: it was killed, has not started, or is still running"
+_NO_REPORT = "its build job did not report: it was killed, has not started, or is still running"
 
 
 def check_output(storage: Storage, families: Sequence[Family], *, has_key: bool) -> None:
@@ -51,8 +51,10 @@ class Publisher:
             self.key.check()
             folders = (InstallFolder(self.storage, family.label) for family in families)
             if {"deb", "rpm"}.isdisjoint(formats) and not any(each.has_signable_repository() for each in folders):
-                message = "--gpg-key signs apt and dnf repositories, and the night has neither debs nor rpms"
-                raise UsageError("usage", message, hint="drop it, or resolve the night with --format deb or rpm")
+                message = "--gpg-key signs apt and dnf repositories, and this nightly has neither debs nor rpms"
+                raise UsageError(
+                    "usage", message, hint="drop --gpg-key, or make the nightly with --format deb or --format rpm"
+                )
         self._check_output(families)
 
     def _check_output(self, families: Sequence[Family]) -> None:
@@ -124,7 +126,9 @@ class Publisher:
             return
         result.result = "failed" if nightly.reported else "missing"
         if not was_failure_shown:
-            hint = f"its report is in {result.folder}; run its job again, and then this stage"
+            hint = (
+                f"its report is in {result.folder}; run --stage build for this family again, and then --stage publish"
+            )
             report.errors.append(RockbuildError("family", f"{family.label}: {nightly.summary}", hint=hint))
 
     def _add_missing(self, repository: NightlyRepository, night: Night, family: Family) -> Nightly:

@@ -69,7 +69,13 @@ class Resolver:
         """Return the night's lockfile. It has no GPU targets, and the newest commit of each tracked branch."""
         steps = {name: step for plan in self._plans.values() for name, step in plan.steps.items()}
         if local := [name for name, step in steps.items() if step.local_folders]:
-            session.listener(Notice(f"a lock cannot pin the local folder of {', '.join(local)}", warning=True))
+            session.listener(
+                Notice(
+                    f"the nightly's lock file cannot record the source of {', '.join(local)}, "
+                    "since that is a local folder",
+                    warning=True,
+                )
+            )
         members = {name for family in self.families for name in family.members}
         lockfile = lockfile_for(make_lockfile(self.project, members, host=session.settings.host), (), members)
         return _resolve_branches(session.fetcher.repositories, lockfile, steps, self.project.release.is_lock)
@@ -103,7 +109,7 @@ class Resolver:
         if not names:
             return Outcome(folder)
         if self._options.stage and not settings.push:
-            message = "without --push, a job on another machine builds the shared components again"
+            message = "without --push, each other machine builds the components that all families share again"
             session.listener(Notice(message, "add --remote-cache URL --push", warning=True))
         shared = settings_for_lock(settings, lockfile_for(lockfile, (), names), folder)
         shared = replace(shared, keep_going=True, verify=True, gpu=False, launcher=None)

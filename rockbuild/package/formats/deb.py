@@ -142,7 +142,9 @@ def _host_package_of(run: Run, library: str) -> str | None:
         owner, _, path = line.partition(": ")
         if os.path.realpath(path) in usual_paths and " " not in owner:
             return owner.partition(":")[0]
-    run.notify_once(Notice(f"no package of this host has {library}, so no deb depends on one for it", warning=True))
+    run.notify_once(
+        Notice(f"no package of this host has {library}, so the debs cannot declare a dependency for it", warning=True)
+    )
     return None
 
 

@@ -37,10 +37,10 @@ class OpenNights:
         for night in nights:
             if night.id == wanted:
                 return night
-        hint: str = Hint(Subcommand("nightly --stage resolve"), " with the same --output comes first")
+        hint: str = Hint(Subcommand("nightly --stage resolve"), " must run first, with the same --output")
         if id:
             hint = suggest(id, [night.id for night in nights], hint)
-        what = "no night" if id is None else f'no night "{id}"'
+        what = "no nightly" if id is None else f'no nightly "{id}"'
         raise UsageError("no-night", f"{what} has been resolved in {self.storage.address('')}", hint=hint)
 
     def mark_as_last(self, night: Night) -> None:

@@ -24,7 +24,7 @@ class Folder(Kind):
 def read_folder(folder: Path, step: Step, cache: SourceCache, *, keep: bool) -> Tree:
     """Return the tree of a `path` source or a `develop` checkout. Without `keep`, files are hashed but not stored."""
     if not folder.is_dir():
-        message = f"the source of {step.name}, {folder}, is no folder"
+        message = f"the source of {step.name}, {folder}, is not a folder"
         if step.checkout:
             hint = Hint("restore it, or run ", Subcommand(f"develop --stop {step.name}"))
             raise UsageError("missing-file", message, hint=hint)
@@ -32,7 +32,7 @@ def read_folder(folder: Path, step: Step, cache: SourceCache, *, keep: bool) -> 
             "missing-file",
             message,
             where=step.component.where("source"),
-            hint="a path counts from the folder of the manifest that names it",
+            hint="a path is relative to the folder of the manifest that names it",
         )
     refuse_managed_folder(cache.folders, folder)
     return scan(cache.store, folder, keep=keep, cache_digests=True, skip=ignore_filter(str(folder), cache.folders))

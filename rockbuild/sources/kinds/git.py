@@ -23,12 +23,12 @@ class Repository(Kind):
 
     def fetch(self, source: Source, step: Step, cache: SourceCache, *, keep: bool) -> Tree:
         if not source.commit:
-            message = f'{step.name} tracks the branch "{source.branch}", and has no commit'
+            message = f'{step.name} tracks the branch "{source.branch}", and the manifest pins no commit of it'
             hint = Hint(
                 Subcommand("nightly"),
                 " builds its newest commit, and ",
                 Subcommand(f"pin {step.name} REF"),
-                " fixes one",
+                " pins one commit",
             )
             raise UsageError("missing-key", message, where=step.component.where("source"), hint=hint)
 

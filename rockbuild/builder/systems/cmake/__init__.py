@@ -32,10 +32,10 @@ def resume_blocker(context: BuildContext) -> str | None:
     """Remove what unfinished jobs wrote and apply a developer's edits, or return why a new work folder is needed."""
     folder = NinjaFolder(context)
     if not (context.work_dir.build / "build.ninja").exists():
-        return "its work folder is incomplete"
+        return "some files of its last build are missing"
     is_restored = folder.drop_unfinished()
     if not is_restored:
-        return "an unfinished job changed what it cannot restore"
+        return "an interrupted command of its last build changed files that cannot be restored"
     folder.checkpoint_log()
     return apply_edits(context, folder)
 
@@ -125,11 +125,11 @@ def _undo_jobs(context: BuildContext, folder: NinjaFolder, changed: str) -> None
 
     The objects are kept if that is safe. Otherwise the work folder is laid out and configured anew.
     """
-    reason = f"a job that ran again changed {changed}"
+    reason = f"a build command that ran again changed {changed}"
     if not written_into_source(context):
         is_restored = folder.keep_only_objects(context.work_dir.now())
         if is_restored:
-            context.log.write(os.fsencode(f"{reason}, so all jobs but the compiles run again\n"))
+            context.log.write(os.fsencode(f"{reason}, so all build commands except the compiles run again\n"))
             return
     context.require_unedited()
     context.work_dir.state.succeeded = True  # What the jobs wrote into the source is not to be set aside.

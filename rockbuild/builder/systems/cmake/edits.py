@@ -26,7 +26,7 @@ def apply_edits(context: BuildContext, folder: NinjaFolder) -> str | None:
     for path in changed:
         file = work_dir.source / path
         if path in before and before[path].is_file and file.exists() and file.stat().st_nlink > 1:
-            return f"{path} is linked to, and so may be read under another name"
+            return f"{path} is the target of a link, so rockbuild cannot tell what depends on it"
     source = _recorded_path(context, "source")
     readers = readers_of_changes(work_dir, source, uses, before, after, changed)
     reason = _remove_affected_outputs(context, folder, uses, readers)
@@ -62,7 +62,7 @@ def _remove_affected_outputs(
     if objects & feeds_generators:
         is_restored = folder.keep_only_objects(context.work_dir.now())
         if not is_restored:
-            return "a generator changed what configuring had made"
+            return "a code generator changed files that CMake had written"
     for output in objects:  # ninja may not notice, since a depfile need not name all that a compile read.
         (folder.path / output).unlink(missing_ok=True)
     return None
