@@ -74,7 +74,7 @@ def test_extras_serve_other_builds_and_reach_the_tree_on_request(stack):
 
     elsewhere = stack.another("elsewhere")
     refusal = elsewhere.build("top", "--against", stack.dist, code=2).err
-    assert "extras of base" in refusal and "rockbuild build base top" in refusal
+    assert "files of base that only --extras" in refusal and "rockbuild build base top" in refusal
     elsewhere.build("base", "top", "--against", stack.dist)
     write(stack.source("top") / "data.txt", "edited\n")
     assert elsewhere.build("top").built == {"top"}

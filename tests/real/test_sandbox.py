@@ -100,7 +100,7 @@ def test_a_distributions_flags_reach_host_code_alone(core, on_core):
     flags = dict.fromkeys(["CFLAGS", "CXXFLAGS", "LDFLAGS"], f"{GCC_FLAGS} -D DISTRIBUTION")
     options = ["--targets", "gfx942", "--no-verify", "--against", core.dist]  # or the flags would rebuild core
     ran = on_core.build("one", "--env-flags", *options, env=flags)
-    assert ran.built == {"one"} and "does without -flto=4 -ffat-lto-objects -fipa-pta -Wtrampolines -m64\n" in ran.err
+    assert ran.built == {"one"} and "flags of GCC: -flto=4 -ffat-lto-objects -fipa-pta -Wtrampolines -m64\n" in ran.err
 
 
 def test_options_for_the_sandbox_stay_out_of_a_host_build_and_yield_to_the_user(sandboxed):

@@ -38,7 +38,7 @@ def test_the_server_stops_in_the_middle_of_an_upload(stack, s3):
     running = stack.start("build", "--push", "--remote-timeout", "3")
     wait_for(s3.is_receiving_parts)
     s3.close()
-    assert "not pushed: large" in running.wait().expect(1).err
+    assert "not pushed to the remote cache: large" in running.wait().expect(1).err
     s3.start()
     other = stack.another("other")
     assert other.build("--push").built == {"large"}
