@@ -7,10 +7,10 @@ from pathlib import Path
 
 from rockbuild.basics.errors import RockbuildError
 from rockbuild.basics.hints import Hint, Subcommand
-from rockbuild.dist.sanitized import preload_variables, report_variables
+from rockbuild.dist.sanitized import sanitizer_variables
 from rockbuild.dist.stack import STACK_PATH, read_stack
 from rockbuild.model import toolchains
-from rockbuild.model.sanitizer import is_sanitized
+from rockbuild.model.sanitizer import is_sanitized, sanitizer_rules, symbolizer_variables
 
 # Compilers search this folder last. Named in a variable, it comes before the C++ library's headers, and breaks them.
 _SYSTEM_HEADERS = "/usr/include"
@@ -37,9 +37,7 @@ def tree_variables(tree: Path, present: Mapping[str, str], *, for_command: bool 
         others = [entry for entry in present.get(name, "").split(os.pathsep) if entry and entry not in ours]
         variables[name] = os.pathsep.join(ours + others)
     if stack and is_sanitized(stack.files):
-        variables |= report_variables(tree, present)
-        if for_command:
-            variables |= preload_variables(tree, {**present, **variables})
+        variables |= sanitizer_variables(tree, {**present, **variables}, preload=for_command)
     return variables
 
 
@@ -51,6 +49,8 @@ def single_paths(folder: Path, prefix: str, libdir: str) -> dict[str, str]:
         if (folder / inner).exists():
             final_slash = "/" if inner.endswith("/") else ""
             variables[name] = os.path.normpath(f"{prefix}/{inner}") + final_slash
+    if (folder / sanitizer_rules()["markers"]).is_dir():
+        variables |= symbolizer_variables(folder, prefix)
     return variables
 
 

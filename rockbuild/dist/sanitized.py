@@ -5,14 +5,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from rockbuild.model.sanitizer import find_runtime, is_sanitized, sanitizer_rules
+from rockbuild.model.sanitizer import ANY_LINK_ORDER, NO_LEAK_CHECK, find_runtime, is_sanitized, sanitizer_rules
 from rockbuild.store.store import Store
 from rockbuild.store.tree import Tree
-
-# Compilers, interpreters and the GPU runtime all leave memory to the end of the process.
-_NO_LEAK_CHECK = "detect_leaks=0"
-# The runtime insists on being the first library, though it only needs to come before the C library.
-_ANY_LINK_ORDER = "verify_asan_link_order=0"
 
 
 def configure_clang(store: Store, tree: Tree, owners: dict[str, str]) -> None:
@@ -33,28 +28,24 @@ def configure_clang(store: Store, tree: Tree, owners: dict[str, str]) -> None:
             del owners[path]
 
 
-def report_variables(tree: Path, present: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables that give a report its files and lines, and keep leaks out. The `present` options win."""
-    variables = {"ASAN_OPTIONS": _with_option(_NO_LEAK_CHECK, present)}
-    symbolizer = tree / sanitizer_rules()["symbolizer"]
-    if symbolizer.exists():
-        variables["ASAN_SYMBOLIZER_PATH"] = str(symbolizer)
-    return variables
+def sanitizer_variables(tree: Path, present: Mapping[str, str], *, preload: bool) -> dict[str, str]:
+    """Return the variables with which programs use a sanitized tree. The `present` options win against ours.
+
+    With `preload`, they also load the runtime into a program which was not linked with it.
+    """
+    theirs = [option for option in present.get("ASAN_OPTIONS", "").split(":") if option]
+    ours = [ANY_LINK_ORDER, NO_LEAK_CHECK] if preload else [NO_LEAK_CHECK]
+    variables = {"ASAN_OPTIONS": ":".join([*(option for option in ours if option not in theirs), *theirs])}
+    return variables | (_preloading(tree, present) if preload else {})
 
 
-def preload_variables(tree: Path, present: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables that load the runtime into a program which was not linked with it."""
-    variables = {"ASAN_OPTIONS": _with_option(_ANY_LINK_ORDER, present)}
+def _preloading(tree: Path, present: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that preload the runtime, in front of any other library."""
+    variables = {}
     found = find_runtime(tree)
     runtime = str(tree / found) if found else sanitizer_rules()["host-runtime"]
     if " " in runtime:  # The loader would split the path, so it gets the name and the folder apart.
         folder, runtime = os.path.split(runtime)
-        variables["LD_LIBRARY_PATH"] = f"{present['LD_LIBRARY_PATH']}:{folder}"
-    others = [each for each in re.findall(r"[^ :]+", present.get("LD_PRELOAD", "")) if each != runtime]
-    return variables | {"LD_PRELOAD": ":".join([runtime, *others])}
-
-
-def _with_option(option: str, present: Mapping[str, str]) -> str:
-    """Return ASAN_OPTIONS with an option in front, where it is overruled by a later one, unless it is there already."""
-    options = present.get("ASAN_OPTIONS", "")
-    return options if option in options.split(":") else f"{option}:{options}".removesuffix(":")
+        variables["LD_LIBRARY_PATH"] = ":".join(dict.fromkeys([*present["LD_LIBRARY_PATH"].split(":"), folder]))
+    others = re.findall(r"[^ :]+", present.get("LD_PRELOAD", ""))
+    return variables | {"LD_PRELOAD": ":".join(dict.fromkeys([runtime, *others]))}

@@ -23,6 +23,7 @@ from rockbuild.dist.script_inputs import recording_variables
 from rockbuild.dist.stack import Stack
 from rockbuild.model.data import TOOLCHAIN
 from rockbuild.model.release import Release
+from rockbuild.model.sanitizer import check_variables
 from rockbuild.model.settings import DEFAULT_EPOCH
 from rockbuild.model.targets import gpu_table
 from rockbuild.model.toolchains import tree_variables
@@ -159,8 +160,7 @@ class Smoke:
         if self.stack.libdir != "lib":
             paths = search_paths(self.tree, tree, self.stack.libdir)
             variables |= {name: os.pathsep.join(folders) for name, folders in paths.items() if name != "PATH"}
-        # Some of the tree's libraries may be built with AddressSanitizer, while the program is not.
-        return variables | {"TREE": tree, "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0"}
+        return variables | {"TREE": tree} | check_variables(self.tree, tree)
 
     def leased(self, name: str) -> AbstractContextManager[object]:
         """Return a context that holds one slot of the job pool, with the memory for a smoke program."""

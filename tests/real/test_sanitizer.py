@@ -56,6 +56,8 @@ ONE = """
     add_executable(one-tool main.c)
     target_link_libraries(one-tool one)
     install(TARGETS one one-tool)
+    enable_testing()
+    add_test(NAME past COMMAND one-tool past)
 """
 TWO = """
     find_library(ONE one REQUIRED)
@@ -70,9 +72,9 @@ MADE = "all:\n\tgcc generator.c -o made\n\t./made\ninstall:\n\tinstall -D made $
 def add_components(stack):
     """Add a sanitized library and a sanitized program, which ask for GCC, and an ordinary user of the library."""
     files = {"library.c": LIBRARY, "main.c": PROGRAM, "generator.c": LEAKY_GENERATOR}
-    stack.add("one", ONE, languages="C", files=files, runtime=True, license="MIT")
-    stack.add("two", TWO, languages="C", files=files, depends=["one"], license="MIT")
-    stack.add("made", files=files | {"Makefile": MADE}, build={"system": "make", "asan": True}, license="MIT")
+    stack.add("one", ONE, languages="C", files=files, runtime=True, tests={"needs-gpu": False})
+    stack.add("two", TWO, languages="C", files=files, depends=["one"])
+    stack.add("made", files=files | {"Makefile": MADE}, build={"system": "make", "asan": True})
 
 
 def assert_reports_the_line(report, file="library.c"):
@@ -133,3 +135,8 @@ def test_a_program_that_hipcc_sanitizes_needs_no_preloading_and_runs_its_kernel(
 def test_python_loads_a_sanitized_library(sanitized):
     script = "import ctypes; ctypes.CDLL('libone.so').one(4)"
     assert_reports_the_line(sanitized.run("run", "--", sys.executable, "-c", script, code=1).err)
+
+
+def test_a_components_own_test_reports_the_line_behind_a_launcher_that_preloads(sanitized):
+    sanitized.run("test", "one", "--launcher", "env LD_PRELOAD=libdl.so.2", code=1, seconds=600)
+    assert_reports_the_line("".join(log.read_text() for log in sanitized.root.glob("build/logs/*one*")))

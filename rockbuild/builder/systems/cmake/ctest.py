@@ -14,6 +14,7 @@ from rockbuild.builder.context import BuildContext, library_folders
 from rockbuild.builder.gpu_launcher import GPU_CHOICES, NOT_RUN, GpuLauncher
 from rockbuild.builder.reads import ALWAYS_REDONE
 from rockbuild.builder.suite import Suite
+from rockbuild.model.sanitizer import check_variables, symbolizer_variables
 from rockbuild.model.targets import gpu_table
 from rockbuild.model.toolchains import build_root_spec
 from rockbuild.store.files import empty_folder
@@ -52,6 +53,7 @@ def test(context: BuildContext, arguments: Sequence[str]) -> Suite:
             diagnosis = context.run_outside([str(ctest), *options])
         else:
             passed_on = {name: value for name, value in os.environ.items() if name.startswith(("GTEST_", *GPU_CHOICES))}
+            passed_on |= symbolizer_variables(context.work_dir.prefix, context.exec_env.path("prefix"))
             diagnosis = context.run(["ctest", *options], ROCKBUILD_READER=ALWAYS_REDONE, **passed_on)
     context.work_dir.checkpoint()
     suite = _read_report(folder / "report.xml", launched=launcher is not None)
@@ -121,6 +123,7 @@ def _behind_launcher(
     libraries = outside(library_folders(context.action, exec_env))
     libraries += _link_root_libraries(exec_env.private_libraries(), scratch / "libraries")
     variables = {"LD_LIBRARY_PATH": ":".join(libraries), "HOME": str(exec_env.folders["home"])}
+    variables |= check_variables(context.work_dir.prefix, str(context.work_dir.prefix))
     targets = context.action.targets or context.tests.targets or gpu_table().smoke_targets
     for target in targets if launcher.is_per_target else [None]:
         for case in tests:
