@@ -227,7 +227,7 @@ def _check_locked(component: Component, lock: PackageLock, key: str, names: tupl
             hint = Hint(suggestion, " If not, ", hint)
         raise UsageError(
             "unlocked-package",
-            f'{component.name} needs the Debian package "{name}", which the lock of Debian packages {fault}',
+            f'{component.name} needs the Debian package "{name}", which the package lock {fault}',
             where=key if key.startswith("--") else component.where(key),
             hint=hint,
         )

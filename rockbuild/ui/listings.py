@@ -35,7 +35,7 @@ def listing_lines(listing: dict[str, Any]) -> list[str]:
     for heading, section in sections.items():
         if section:
             lines += ["", *table([(heading, second_headings[heading]), *section])]
-    return [*lines, "", "`rockbuild list COMPONENT` says more about one component."]
+    return [*lines, "", "To see more about a component, add its name to this command."]
 
 
 def component_lines(listing: dict[str, Any]) -> list[str]:
