@@ -39,6 +39,8 @@ subtrees:
       - file: docs/reference/settings
       - file: docs/reference/manifest-keys
       - file: docs/reference/errors
+      - file: docs/package-formats
+      - file: docs/nightly-storage
       - file: docs/python-api
       - file: CHANGELOG
   - caption: Changing rockbuild

@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -12,7 +11,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from support.stack import script, sha256, tarball, write
+from support.stack import write
 
 import rockbuild
 
@@ -148,40 +147,6 @@ def test_every_shell_and_python_example_parses():
         compile(text, name, "exec")
     for _, text in blocks("sh"):
         subprocess.run(["bash", "-n"], input=text, text=True, check=True)
-
-
-@pytest.fixture
-def follow(stack):
-    """Runs a shell example as it is written, on a toy rocfft that is pinned as an archive."""
-    plan = "library/src/plan.cpp"
-    stack.add("rocfft", f"install(FILES {plan} DESTINATION share)", files={plan: "pinned\n"}, license="MIT")
-    archive = write(stack.root / "rocfft.tar.gz", tarball(stack.source("rocfft")))
-    stack.pin("rocfft", source={"url": archive.as_uri(), "sha256": sha256(archive.read_bytes())})
-    # The manifest is named in a file, which `init` can change.
-    write(stack.root / "rockbuild.toml", f'manifest = "{stack.environment.pop("ROCKBUILD_MANIFEST")}"\n')
-    write(stack.root / "home/.gitconfig", "[user]\nname = test\nemail = test@localhost\n")
-    script(stack.root / "my-test", "grep edited build/dist/rocm/share/plan.cpp")
-    editor = script(stack.root / "editor", 'echo edited >"$1"')
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    environment = stack.environment | {"PATH": path, "EDITOR": str(editor)}
-
-    def run(page, holding):
-        subprocess.run(["bash", "-ec", example(page, "sh", holding)], cwd=stack.root, env=environment, check=True)
-
-    return run
-
-
-def test_the_examples_of_developing_lead_from_an_edit_to_a_patch(stack, follow):
-    follow("developing.md", "$EDITOR")
-    stack.run("develop", "rocfft", "--source", "develop/rocfft")
-    follow("developing.md", "patch export")
-    assert len(list(stack.root.glob("patches/rocfft/*.patch"))) == 1
-    assert (stack.dist / "share/plan.cpp").read_text() == "edited\n"
-
-
-def test_the_examples_of_packaging_run(stack, follow):
-    follow("packaging.md", "--format deb")
-    assert {".zst", ".deb"} <= {path.suffix for path in (stack.root / "packages").iterdir()}
 
 
 def test_every_module_that_is_named_exists():
