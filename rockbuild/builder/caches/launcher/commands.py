@@ -113,7 +113,7 @@ def parse_jobs(text: str) -> list[list[str]]:
     jobs = []
     for line in re.finditer(rf"(?ms)^(?: (?:{word}))+(?= \|$|$)", text):
         words = [quoted or bare for quoted, bare in re.findall(word, line[0], re.S)]
-        jobs.append([re.sub(r"(?s)\\(.)", r"\1", each) for each in words])
+        jobs.append([re.sub(r"(?s)\\(.)", r"\1", each) if "\\" in each else each for each in words])
     return jobs
 
 

@@ -1,15 +1,16 @@
 """Running one compile: as sub-compiles if its command is understood, and otherwise as it is."""
 
+import contextlib
 import hashlib
 import os
-import shutil
-import subprocess
 import sys
-import tempfile
+from collections.abc import Iterator
 from functools import partial
 
-from . import commands, depfiles, slots
+from . import commands, depfiles
 from .commands import Split, SubCompile, value_of
+from .digests import find_program, temporary_folder
+from .driver import ask_for_jobs
 from .entries import CacheManifest
 from .sub_compiles import JobFailed, SubCompiler, run
 
@@ -26,18 +27,34 @@ def main(words: list[str]) -> int:
         words = _with_stable_cuid(words)
         is_supported = commands.can_split(words)
     else:
-        program = shutil.which(words[0]) if cache else None
+        program = find_program(words[0]) if cache else None
         is_supported = program is not None and commands.is_driver(program)
     if is_supported and commands.makes_one_object(words):
         try:
-            with tempfile.TemporaryDirectory(prefix="compile-") as scratch:
-                is_done = _run_sub_compiles(words, is_hip, scratch, SubCompiler(scratch, cache))
+            with _scratch_folder() as scratch:
+                is_done = _run_sub_compiles(words, is_hip, scratch, cache)
             if is_done:
                 return 0
         except JobFailed as failure:
             sys.stderr.buffer.write(failure.output)
             return failure.code
     return os.execvp(words[0], words)
+
+
+@contextlib.contextmanager
+def _scratch_folder() -> Iterator[str]:
+    """Yield a new temporary folder, and remove it afterwards. After a cache hit it is mostly empty."""
+    folder = f"{temporary_folder()}/compile-{os.urandom(8).hex()}"
+    os.mkdir(folder, 0o700)
+    try:
+        yield folder
+    finally:
+        try:
+            os.rmdir(folder)
+        except OSError:
+            import shutil
+
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _with_stable_cuid(words: list[str]) -> list[str]:
@@ -54,16 +71,18 @@ def _with_stable_cuid(words: list[str]) -> list[str]:
     return [*words, "-cuid=" + hashlib.sha256(os.fsencode(identity)).hexdigest()[:16]]
 
 
-def _run_sub_compiles(words: list[str], is_hip: bool, scratch: str, compiler: SubCompiler) -> bool:
+def _run_sub_compiles(words: list[str], is_hip: bool, scratch: str, cache: str) -> bool:
     """Ask the compiler for a command's jobs, and run them as sub-compiles.
 
     Return False, with nothing done, if the jobs are not of a known shape.
     """
-    answer = subprocess.run([*words, "-###"], capture_output=True, env=os.environ | {"TMPDIR": scratch}, check=False)
-    text = os.fsdecode(answer.stderr)
-    jobs = commands.parse_jobs(text)
-    if answer.returncode or commands.is_opaque(jobs):
+    text = ask_for_jobs(words, scratch, "" if is_hip else cache)
+    if text is None:
         return False
+    jobs = commands.parse_jobs(text)
+    if commands.is_opaque(jobs):
+        return False
+    compiler = SubCompiler(scratch, cache)
     if is_hip:
         split = commands.split_hip_compile(jobs)
         if split is None or not os.access(_objcopy(split), os.X_OK):
@@ -121,6 +140,10 @@ def _compile_split(split: Split, scratch: str, compiler: SubCompiler) -> list[Ca
     The host's code refers to the offload bundle by its start alone. So it is compiled around a stand-in, which makes
     it the same for every list of targets, and the real offload bundle then replaces the stand-in.
     """
+    import shutil
+
+    from . import slots
+
     host = _host_with_stand_in(split, scratch)
     made: dict[str, CacheManifest] = {}
     device_failures: list[JobFailed] = []

@@ -12,5 +12,5 @@ def parse(text: str) -> list[str]:
 
 def render(targets: list[str], prerequisites: list[str]) -> str:
     """Return the text of a depfile with one rule. `targets` must already be quoted, as for clang's -MT."""
-    escaped = [re.sub(r"([ #])", r"\\\1", path).replace("$", "$$") for path in prerequisites]
+    escaped = [path.replace(" ", "\\ ").replace("#", "\\#").replace("$", "$$") for path in prerequisites]
     return " \\\n  ".join([" ".join(targets) + ":", *escaped]) + "\n"

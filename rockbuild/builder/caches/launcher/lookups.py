@@ -8,18 +8,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from .digests import file_digest
+from .digests import digest, file_digest
 
-# A path and its state, which is the digest of a file that was read, or else one of the three words below.
+# A path and its state, which is the digest of a file that was read, or else one of the words below.
 InputDigest = tuple[str, str]
 _ABSENT = "absent"
 _FOLDER = "folder"
 _UNREAD = "unread"  # The file was there, but no job read it.
+_LISTED = "listed "  # A digest of the folder's entries follows this.
 
 # These are the kinds of lookup that reads.c records.
 _READ = "r"
 _WRITTEN = "w"
 _NOT_FOUND = "-"
+_LISTING = "l"
 _UNCHECKABLE = "l!"  # A folder was listed, or a path was relative to another folder than the current.
 _VERSION = "="  # This is no lookup, but the status of a file that was read.
 
@@ -40,14 +42,22 @@ class _Version(NamedTuple):
 
 def _state_at(path: str, read: bool) -> str:
     """Return the state of a path now. A file is hashed only if `read` says that its content matters."""
-    if not os.access(path, os.F_OK):
-        return _ABSENT
-    with contextlib.suppress(OSError):
+    try:
         mode = os.stat(path).st_mode
         if stat.S_ISDIR(mode):
             return _FOLDER
         return file_digest(path) if read and stat.S_ISREG(mode) else _UNREAD
-    return _ABSENT
+    except OSError:
+        return _ABSENT
+
+
+def _listing_of(folder: str) -> str:
+    """Return the state of a folder whose real path and entries matter."""
+    try:
+        entries = sorted((each.name, each.is_dir(), each.is_symlink()) for each in os.scandir(folder))
+    except OSError:
+        return _ABSENT
+    return _LISTED + digest([os.path.realpath(folder), entries])
 
 
 # The entries of one command mostly name the same paths.
@@ -57,8 +67,11 @@ _first_state_at = cache(_state_at)
 def still_hold(input_digests: Iterable[InputDigest]) -> bool:
     """Return whether each of these paths still has its recorded state."""
     for path, state in input_digests:
+        if state == _ABSENT and not os.access(path, os.F_OK):  # Most paths are such, and this is the quickest test.
+            continue
         was_read = state not in (_ABSENT, _FOLDER, _UNREAD)
-        if _first_state_at(path, was_read) != state:
+        now = _listing_of(path) if state.startswith(_LISTED) else _first_state_at(path, was_read)
+        if now != state:
             return False
     return True
 
@@ -101,6 +114,21 @@ class LookupRecorder:
             (kind, path) for kind, path in lookups if path not in written and not f"{path}/".startswith(self._ignored)
         }
         return _states_of(inputs, read, versions)
+
+    def driver_input_digests(self) -> list[InputDigest] | None:
+        """Return the state of each path that a driver looked at, or None if it wrote one or left no record.
+
+        Unlike a compile, a driver lists folders, such as that of the versions of GCC.
+        """
+        lookups, versions = self._lookups()
+        if not lookups or any(kind == _WRITTEN for kind, _ in lookups):
+            return None
+        inputs = {(kind, path) for kind, path in lookups if not f"{path}/".startswith(self._ignored)}
+        read = {path for kind, path in inputs if kind == _READ}
+        listed = {path for kind, path in inputs if kind == _LISTING} | set(filter(os.path.isdir, read))
+        states = _states_of({(kind, path) for kind, path in inputs if kind != _LISTING}, read, versions)
+        listings = [(path, _listing_of(path)) for path in sorted(listed)]
+        return states + listings if states is not None and all(map(_is_old, listed)) else None
 
     def _lookups(self) -> tuple[set[tuple[str, str]], list[_Version]]:
         """Return the kind and path of each lookup, and the version of each file that was read.
@@ -169,6 +197,14 @@ def _is_unchanged(version: _Version) -> bool:
         return True
     # A sandbox mounts hard links into the cache, whose change time moves whenever another step links them too.
     return status.st_mtime_ns < _BEGAN_NS and bool(os.statvfs(version.path).f_flag & os.ST_RDONLY)
+
+
+def _is_old(folder: str) -> bool:
+    """Return whether a folder's entries last changed well before this compile began."""
+    try:
+        return os.stat(folder).st_mtime_ns + _COARSE_TICK_NS < _BEGAN_NS
+    except OSError:
+        return False
 
 
 def _normalised(paths: Iterable[str]) -> set[str]:

@@ -1,9 +1,13 @@
 """The compiler launcher's entry point. A build runs `run.py COMPILER ARGUMENT...` for each compile."""
 
-import importlib
+import gc
 import os
 import sys
 
 if __name__ == "__main__":
+    # Collecting garbage and shutting Python down in order would each take a twentieth of a cache hit's time.
+    gc.disable()
     sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    sys.exit(importlib.import_module("launcher.compile").main(sys.argv[1:]))
+    code = __import__("launcher.compile").compile.main(sys.argv[1:])
+    sys.stderr.flush()
+    os._exit(code)

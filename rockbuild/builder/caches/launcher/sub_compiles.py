@@ -5,7 +5,6 @@ So an entry is used only if every one of those paths, those of the headers that 
 """
 
 import os
-import subprocess
 import time
 
 from . import depfiles, entries
@@ -38,6 +37,8 @@ class JobFailed(Exception):
 
 def run(job: list[str], environment: dict[str, str] | None = None) -> bytes:
     """Run a job, and return its diagnostics. Raise `JobFailed` if it fails or is killed."""
+    import subprocess
+
     done = subprocess.run(job, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment, check=False)
     if done.returncode < 0:
         killed = b"error: %s was killed by signal %d\n" % (os.fsencode(job[0]), -done.returncode)
@@ -92,7 +93,7 @@ class SubCompiler:
         programs = [program_digest(job[0]) for job in jobs]
         if not all(programs):
             return None
-        return digest([_FORMAT, programs, _folder_and_variables(), self._stable_words(jobs)])
+        return digest([_FORMAT, programs, folder_and_variables(), self._stable_words(jobs)])
 
     def _stable_words(self, jobs: list[list[str]]) -> list[str]:
         """Return the words of all jobs, with a number in place of each temporary file, whose name is random."""
@@ -107,7 +108,8 @@ class SubCompiler:
         return words
 
 
-def _folder_and_variables() -> tuple[str, list[tuple[str, str]]]:
+def folder_and_variables() -> tuple[str, list[tuple[str, str]]]:
+    """Return the current folder, and the variables that may change what a compiler does."""
     variables = [(name, value) for name, value in os.environ.items() if not name.startswith(_IGNORED_VARIABLES)]
     return os.getcwd(), sorted(variables)
 
