@@ -12,7 +12,7 @@ from rockbuild.basics.digests import digest_json
 from rockbuild.builder.finish.interface import interface_digest
 from rockbuild.dist.script_inputs import recorded_inputs
 from rockbuild.dist.stack import STACK_PATH
-from rockbuild.store.files import read_json
+from rockbuild.store.files import empty_folder, read_json
 from rockbuild.store.folders import check_out, scan
 from rockbuild.store.records import as_record
 from rockbuild.store.store import Store
@@ -54,7 +54,7 @@ class PassedScripts:
         if passed.tree:
             if not self._store.has_tree(passed.tree):
                 return None
-            check_out(self._store, self._store.tree(passed.tree), work)
+            check_out(self._store, self._store.tree(passed.tree), empty_folder(work))
         return passed
 
     def _is_unchanged(self, passed: PassedScript, path: str) -> bool:

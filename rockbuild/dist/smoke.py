@@ -31,8 +31,7 @@ from rockbuild.store.files import write_atomically
 
 _SMOKE_MEMORY = 500 * MIB
 _SHELL = ("/bin/sh", "-euc")
-_BUILD_SCRIPT = "build.sh"
-_RUN_SCRIPT = "run.sh"
+_SCRIPTS = ("prepare.sh", "build.sh", "run.sh")  # A smoke program has the last, and may have the others.
 # The loader exits 0 for some libraries that it cannot find, and says so only in its output.
 _LOAD_EACH = """
 status=0
@@ -91,7 +90,7 @@ class Smoke:
     def run_program(self, component: str, name: str) -> Problem | None:
         """Run a component's smoke program and write its log. Return the problem if it fails.
 
-        Its build.sh, if it has one, and its run.sh run one after the other in the same folder.
+        Its scripts run one after the other in the same folder.
         """
         files = smoke_files(self.builder.release, component, name)
         targets = self.stack.components[component].targets or self.stack.targets
@@ -99,7 +98,7 @@ class Smoke:
         output = ""
         products = None
         with self.builder.store.scratch() as work:
-            for script in filter(files.__contains__, (_BUILD_SCRIPT, _RUN_SCRIPT)):
+            for script in filter(files.__contains__, _SCRIPTS):
                 if passed:
                     result, record = self._reuse_or_run(passed, name, script, files, targets, work, products)
                     products = record.tree if record else None
@@ -141,7 +140,7 @@ class Smoke:
             result = self._execute(name, [*prefix, *_SHELL, f'. "$SMOKE/{script}"'], exec_env, environment)
             if result.code:
                 return result, None
-            return result, passed.add(key, reads, work if script == _BUILD_SCRIPT else None)
+            return result, passed.add(key, reads, None if script == _SCRIPTS[-1] else work)
 
     def load_files(self, paths: Sequence[str]) -> Problem | None:
         """Have the dynamic loader resolve each of these ELF files. Return the problem if any does not load."""

@@ -220,3 +220,19 @@ def test_what_it_does_not_understand_passes_through(hip):
     ours = hip.run()
     subprocess.run(hip.command(), cwd=hip.folder, check=True)
     assert ours == (hip.folder / "a.o").read_bytes() and not (hip.folder / "cache").exists()
+
+
+def test_the_drivers_answer_is_cached_until_a_file_that_it_read_changes(hip):
+    def compile_plainly():
+        return [hip.bin / "clang++", "--config=./a.cfg", "-o", "a.o", "-c", "a.cpp"]
+
+    def entries():
+        return len(list(hip.folder.glob("cache/*/*/*")))
+
+    hip.command = compile_plainly
+    write(hip.folder / "a.cpp", "int value = VALUE;\n")
+    write(hip.folder / "a.cfg", "-DVALUE=1")
+    first = hip.run()
+    assert first == hip.run() and not hip.compiled and entries() == 2
+    write(hip.folder / "a.cfg", "-DVALUE=2")
+    assert first != hip.run() == hip.run(cached=False)

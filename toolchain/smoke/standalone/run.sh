@@ -1,2 +1,3 @@
-# Programs start, headers compile and CMake targets link with the tree alone. The sandbox has no other library's files.
-python3 "$SMOKE/standalone.py" llvm device-libs comgr hipcc rocr hip rocm-smi roctracer rocprim rocrand rocfft hipfft
+# Programs start, headers compile, and what the CMake targets link loads, with the tree alone.
+python3 "$SMOKE/standalone.py"
+[ ! -e packages ] || ./program

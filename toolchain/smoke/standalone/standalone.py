@@ -1,4 +1,4 @@
-"""Checks what the named components have in bin/, include/ and lib/cmake/."""
+"""Checks what some components have in bin/ and include/. With the argument "prepare", lists their CMake packages."""
 
 import json
 import os
@@ -10,7 +10,8 @@ from pathlib import Path
 
 TREE = Path(os.environ["TREE"])
 STACK = json.loads((TREE / "share/rockbuild/stack.json").read_text())
-OURS = {name for name in sys.argv[1:] if name in STACK["components"] and not STACK["components"][name]["system"]}
+NAMES = "llvm device-libs comgr hipcc rocr hip rocm-smi roctracer rocprim rocrand rocfft hipfft"
+OURS = {name for name in NAMES.split() if name in STACK["components"] and not STACK["components"][name]["system"]}
 CANNOT_START = re.compile(r"Can't locate|ModuleNotFoundError|ImportError|error while loading shared")
 
 
@@ -43,15 +44,12 @@ def headers():
     yield from (f"an installed header needs {name}, which is not in the tree" for name in needed[2:] if name[0] != "/")
 
 
-def targets():
-    packages = ";".join({found[1] for found in matching(r"lib[^/]*/cmake/([^/]+)/\1(Config|-config)\.cmake")})
-    options = [f"-DPACKAGES={packages}", f"-DCMAKE_PREFIX_PATH={TREE}", f"-DCMAKE_CXX_COMPILER={TREE}/bin/amdclang++"]
-    for command in (["cmake", "-GNinja", "-S", os.environ["SMOKE"], "-B.", *options], ["ninja"], ["./program"]):
-        if (done := run(*command)).returncode:
-            yield f"the exported CMake targets do not work:\n{done.stdout}{done.stderr}"
-            return
+def packages():
+    return sorted({found[1] for found in matching(r"lib[^/]*/cmake/([^/]+)/\1(Config|-config)\.cmake")})
 
 
 if STACK["bundles-libraries"]:  # otherwise the tree counts on the host's
-    faults = [*programs(), *headers(), *targets()]
-    sys.exit("\n".join(f"error: {fault}" for fault in faults) or None)
+    if sys.argv[1:] == ["prepare"]:
+        Path("packages").write_text(";".join(packages()))
+    else:
+        sys.exit("\n".join(f"error: {fault}" for fault in [*programs(), *headers()]) or None)
