@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -75,6 +74,11 @@ def environment(core, tmp_path):
     }
 
 
+def not_in_a_clone(folder, names):
+    """Return what builds and tools have left at the top of the checkout."""
+    return [name for name in names if Path(folder) == CHECKOUT and (name[0] == "." or name in ("build", "site"))]
+
+
 @pytest.mark.parametrize("page", [GETTING_STARTED, *GUIDES], ids=lambda page: page.name)
 def test_each_departure_from_a_page_still_fits_it(page):
     assert any(step.shown for step in page.steps())
@@ -85,9 +89,7 @@ def test_getting_started_leads_from_a_clone_to_a_kernel(environment, tmp_path):
     if Path("/dev/kfd").exists():
         pytest.skip("the page shows what `doctor --gpu` says without a GPU")
     clone = tmp_path / "rockbuild"
-    for name in subprocess.check_output(["git", "ls-files"], cwd=CHECKOUT, text=True).splitlines():
-        (clone / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(CHECKOUT / name, clone / name, follow_symlinks=False)
+    shutil.copytree(CHECKOUT, clone, symlinks=True, ignore=not_in_a_clone)
     GETTING_STARTED.follow(clone, environment | {"PATH": os.environ["PATH"], "ROCKBUILD_VENV": ""})
 
 
