@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -66,6 +67,7 @@ class BuildRoots:
         self._fetcher = fetcher
         self._digests: dict[tuple[str, ...], str] = {}
         self._unpacked: dict[tuple[str, ...], dict[str, Tree]] = {}
+        self._checking: dict[str, threading.Lock] = {}  # One thread checks a root, and the others wait for it.
         # These three hold digests of roots.
         self._checked: set[str] = set()
         self._in_use: set[str] = set()  # `unchecked_folder` has handed these out.
@@ -92,14 +94,15 @@ class BuildRoots:
         """
         digest = self.digest(names)
         folder = self._path(names)
-        if digest not in self._checked:
-            recorded = self.store.get_fact("roots", digest).get("tree")
-            tree = self.store.listing(recorded) if recorded else None
-            if tree is None or not matches(self.store, tree, folder):
-                if digest in self._in_use:
-                    self._mended_in_use.add(digest)
-                self._create(self._tree(names), digest, folder)
-            self._checked.add(digest)
+        with self._checking.setdefault(digest, threading.Lock()):
+            if digest not in self._checked:
+                recorded = self.store.get_fact("roots", digest).get("tree")
+                tree = self.store.listing(recorded) if recorded else None
+                if tree is None or not matches(self.store, tree, folder):
+                    if digest in self._in_use:
+                        self._mended_in_use.add(digest)
+                    self._create(self._tree(names), digest, folder)
+                self._checked.add(digest)
         if digest in self._mended_in_use:
             raise DamagedCache
         return folder
