@@ -69,7 +69,7 @@ def _reason_and_hint(
         flags = shlex.quote(shlex.join([*action.build.flags, "-w"]))
         return (
             "build",
-            f"the project treats warnings as errors; to turn its warnings off, add `--set {name}.build.flags={flags}`",
+            f"the project treats warnings as errors; to turn its warnings off, add --set {name}.build.flags={flags}",
         )
     rerun = "a rerun keeps what was compiled" if can_resume else "a rerun starts from an empty build folder"
     shell = (Subcommand(f"shell {name}"), " enters its build environment")

@@ -21,6 +21,7 @@ _UNBREAKABLE = re.compile(
     r"""(?:
         `[^`]*`                                       # a command in backticks
       | "[^"]*"                                       # a quotation
+      | (?<![^\s=])'[^']*'                            # a word that is quoted for a shell
       | (?<=:\ )(?:rockbuild|sudo|pip)\ (?:(?!;\ ).)* # a command after a colon
       | (?<!\S)--[\w-]+(?:\ \S*\w)?\ (?=--)           # an option that another one follows
       | (?<!\S)--[\w-]+\ (?:[A-Z]|\S*[/=:.,\d]\w)     # an option with its value

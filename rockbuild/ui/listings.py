@@ -1,6 +1,6 @@
 """Format the answer of `rockbuild list`: an overview of a release, or all that is known of some components."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rockbuild.basics.units import MIB, format_duration, format_size
@@ -22,7 +22,7 @@ def listing_lines(listing: dict[str, Any]) -> list[str]:
     components = listing["components"]
     rows = [(name, each["version"] or "-", _level(each), each["summary"]) for name, each in components.items()]
     levels = {_level(each) for each in components.values()}
-    sections = {
+    sections: dict[str, Sequence[tuple[str, Cell]]] = {
         "TESTED": [(level, meaning) for level, meaning in _LEVELS.items() if level in levels],
         "PROFILE": _profile_rows(components),
         "KIND": _kind_rows(components),

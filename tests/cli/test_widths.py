@@ -44,6 +44,7 @@ def test_grep_finds_the_row_of_a_product(stack):
         "/home/me/my ROCm builds/dist/rocm",
         '"RX 7900 XTX"',
         "--host --set rocsolver.OPTIMAL=ON --targets gfx942",
+        "--set one.build.flags='-O2 -Wall -w'",
         "type: sudo apt install cmake ninja-build",
     ],
 )

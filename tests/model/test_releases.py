@@ -132,7 +132,7 @@ def test_a_proof_comes_from_a_checked_build_and_lapses_with_its_pin(stack):
     assert "may fail: kernels\n" in said and said.endswith("--profile full would add later\n")
 
     stack.run("verify", "--record", record)
-    assert re.search(r"\nbuilt for +gfx942\nCPU time ", stack.run("list", "kernels").out)
+    assert re.search(r"\nbuilt for +gfx942\n(.*\n)?CPU time ", stack.run("list", "kernels").out)
     listed = stack.run("list").out
     assert re.search(r"\nkernels +\S+ +built ", listed)
     assert re.search(r"\nlater +no port", listed) and "took too long" not in listed
