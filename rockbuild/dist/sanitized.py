@@ -1,5 +1,6 @@
 """What a tree with sanitized components gets besides their files, and the variables with which programs run on it."""
 
+import itertools
 import os
 import re
 from collections.abc import Mapping
@@ -16,13 +17,15 @@ def configure_clang(store: Store, tree: Tree, owners: dict[str, str]) -> None:
     Any other tree loses them, since it may have them from the base tree of --against.
     """
     rules = sanitizer_rules()
-    content = rules["configuration"].encode()
     is_needed = is_sanitized(tree)
-    for path in rules["configurations"]:
-        clang = f"{os.path.dirname(path)}/clang"
-        if is_needed and clang in tree:
+    for driver, triple in itertools.product(rules["drivers"], rules["triples"]):
+        folder, name = os.path.split(driver)
+        path = f"{folder}/{triple}-{name}.cfg"
+        included = f"@{name}.cfg\n" if f"{driver}.cfg" in tree else ""
+        content = (included + rules["configuration"]).encode()
+        if is_needed and driver in tree:
             tree[path] = store.add_bytes(content)
-            owners[path] = owners[clang]
+            owners[path] = owners[driver]
         elif path in tree and store.read(tree[path]) == content:
             del tree[path]
             del owners[path]
