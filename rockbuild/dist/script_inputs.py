@@ -74,7 +74,7 @@ def _needs_only_a_part(use: Use) -> bool:
 
 def _loader_paths(reads: Path) -> set[str]:
     """Return each path at which the loader loaded or sought a library. It writes one log for each process."""
-    paths = set()
+    paths: set[str] = set()
     for log in reads.glob(f"{_LOADER_LOG}.*"):
         text = os.fsdecode(log.read_bytes())
         paths.update(_LOADER_LINE.findall(text), _LOADED_BY_NAME.findall(text))
