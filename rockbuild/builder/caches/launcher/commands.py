@@ -117,6 +117,16 @@ def parse_jobs(text: str) -> list[list[str]]:
     return jobs
 
 
+def without_idle_debug_maps(job: list[str]) -> list[str]:
+    """Return a job of clang without its maps of paths for debug information, if it makes none.
+
+    Under `develop` such a map names the checkout, and would keep the objects of other builds from being used.
+    """
+    if not _is_compile(job) or any(word.startswith("-debug-info-kind=") for word in job):
+        return job
+    return [word for word in job if not word.startswith("-fdebug-prefix-map=")]
+
+
 def is_opaque(jobs: list[list[str]]) -> bool:
     """Return whether a job has an option whose effects the cache cannot see.
 

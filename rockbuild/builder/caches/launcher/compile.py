@@ -79,7 +79,7 @@ def _run_sub_compiles(words: list[str], is_hip: bool, scratch: str, cache: str) 
     text = ask_for_jobs(words, scratch, "" if is_hip else cache)
     if text is None:
         return False
-    jobs = commands.parse_jobs(text)
+    jobs = [commands.without_idle_debug_maps(job) for job in commands.parse_jobs(text)]
     if commands.is_opaque(jobs):
         return False
     compiler = SubCompiler(scratch, cache)
