@@ -6,6 +6,7 @@ service's token.
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from rockbuild.basics.urls import public_url
@@ -66,7 +67,12 @@ def secrets_in(value: Any, name: str = "") -> Iterator[str]:
             follows_option = isinstance(before, str) and re.fullmatch(r"--[\w-]+", before)
             yield from secrets_in(each, before if follows_option else name)
     elif isinstance(value, str):
-        yield from _secrets_in_text(value, name)
+        yield from _listed_secrets(value, name)
+
+
+@lru_cache(maxsize=1024)  # Most options are the same for every step.
+def _listed_secrets(text: str, name: str) -> tuple[str, ...]:
+    return tuple(_secrets_in_text(text, name))
 
 
 def _secrets_in_text(text: str, name: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Repeat a build after each edit, for `build --watch`."""
 
 import contextlib
+import gc
 import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
@@ -40,6 +41,7 @@ def keep_building(invocation: Invocation, build: Callable[[], object], command: 
                     invocation.answer({"dist": None, "components": {}}, [], [error])
             is_first = False
             invocation.listener(Notice(f"watching {', '.join(settings.develop)}; Ctrl-C stops"))
+            gc.collect()  # Now it delays no build.
             watch.wait(settings)
 
 

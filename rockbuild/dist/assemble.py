@@ -46,7 +46,9 @@ class TreeRecord:
         return load_record(cls, record_path(folders)) or cls()
 
     def save(self, folders: Folders) -> None:
+        """Write the record, and return once any edit to the tree would give its file another signature."""
         save_record(record_path(folders), self)
+        wait_until_settled(max((changed_ns for _, (*_, changed_ns) in self.files.values()), default=0))
 
     def tree(self) -> Tree:
         """Return the files and links that were written, as a tree."""
@@ -179,7 +181,6 @@ def assemble(store: Store, backup: Backup, folders: Folders, tree: Tree, record:
     finally:
         remove_tree(staging)
 
-    wait_until_settled(max(statuses[path].st_ctime_ns for path in wanted))
     record.files = {path: (tree[path], signature(statuses[path])) for path in wanted}
     record.inode = dist.lstat().st_ino
     return fresh

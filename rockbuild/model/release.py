@@ -116,7 +116,7 @@ class Release:
 
     def _find(self, name: str) -> Path | None:
         for root in self.roots:
-            if os.path.isfile(root / name):
+            if os.path.isfile(os.path.join(root, name)):
                 return root / name
         return None
 

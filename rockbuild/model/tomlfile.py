@@ -7,6 +7,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +99,12 @@ def read_toml(path: Path) -> TomlFile:
     """Read a TOML file, or the lockfile in an offline bundle. Raise UsageError if it is bad, too large or too deep."""
     name = display_path(path)
     text = _read_text(path, name)
+    return TomlFile(path, text, _parse(text, name))
+
+
+@lru_cache(maxsize=128)  # Under --watch, each build reads the same recipes. Nothing may change what this returns.
+def _parse(text: str, name: str) -> dict[str, Any]:
+    """Return the tables of a TOML text. `name` is that of its file, for an error."""
     too_deep = UsageError("too-deep", f"values nest more than {MAX_NESTING} deep", where=name, hint="flatten them")
     if _LONG_KEY.search(text):
         raise too_deep
@@ -109,7 +116,7 @@ def read_toml(path: Path) -> TomlFile:
         raise _syntax_error(error, name, text) from None
     if _depth(data) > MAX_NESTING:
         raise too_deep
-    return TomlFile(path, text, data)
+    return data
 
 
 def _read_text(path: Path, name: str) -> str:

@@ -87,14 +87,17 @@ def plan(settings: Settings, names: Sequence[str], dependents: bool, listener: L
     return outcome
 
 
-def build(settings: Settings, names: Sequence[str], dependents: bool, listener: Listener) -> Outcome:
+def build(
+    settings: Settings, names: Sequence[str], dependents: bool, listener: Listener, *, stamped: bool = True
+) -> Outcome:
     """Build the components and update the tree. A step that fails is an error in the outcome, and is not raised.
 
-    If a file of the cache proves to be damaged, it is removed and the build starts again.
+    If a file of the cache proves to be damaged, it is removed and the build starts again. Unless it is `stamped`, the
+    build leaves no stamp.
     """
     for _ in range(_ATTEMPTS):
         try:
-            return _build_once(settings, names, dependents, listener)
+            return _build_once(settings, names, dependents, listener, stamped)
         except DamagedCache:
             listener(Notice("a file in the cache was damaged; making it again", warning=True))
             remove_damaged(Store(settings.cache_dir))
@@ -103,7 +106,9 @@ def build(settings: Settings, names: Sequence[str], dependents: bool, listener: 
     )
 
 
-def _build_once(settings: Settings, names: Sequence[str], dependents: bool, listener: Listener) -> Outcome:
+def _build_once(
+    settings: Settings, names: Sequence[str], dependents: bool, listener: Listener, stamped: bool
+) -> Outcome:
     started_ns = time.time_ns()
     project = load_project(settings)
     planned = plan_for(project, names, dependents, listener)
@@ -131,7 +136,7 @@ def _build_once(settings: Settings, names: Sequence[str], dependents: bool, list
         # A stamp lets the next build end at once. A push or a check on a GPU must be done every time.
         results = build_results.results.values()
         leaves_nothing_to_do = outcome.ok and record.verified and not (settings.push or settings.gpu)
-        if leaves_nothing_to_do and stamp_lists.can_be_watched(session, results):
+        if stamped and leaves_nothing_to_do and stamp_lists.can_be_watched(session, results):
             involved = project.graph.to_build({*planned.steps, *record.components} & project.release.components.keys())
             stamp.leave_stamp(
                 project.chosen,

@@ -20,7 +20,8 @@ from rockbuild.model.settings import Settings
 from rockbuild.sources.local import ignore_filter
 from rockbuild.store.files import walk
 
-_QUIET_MS = 30  # Changes count as one until there has been none for this long.
+_STEP_MS = 5  # The library looks for events this often. `checkouts_digest` then waits for the rest of a save.
+_MOMENT_MS = 30
 
 
 class Watch:
@@ -130,8 +131,8 @@ def _events_in(checkouts: list[str], settings: Settings) -> Generator[object, No
     return watchfiles.watch(
         *checkouts,
         watch_filter=is_source,
-        step=_QUIET_MS,
-        rust_timeout=_QUIET_MS,
+        step=_STEP_MS,
+        rust_timeout=_MOMENT_MS,
         yield_on_timeout=True,
         ignore_permission_denied=True,
     )

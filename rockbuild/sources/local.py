@@ -35,6 +35,7 @@ def ignore_filter(folder: str, folders: Folders) -> Callable[[str], bool]:
         full = f"{folder}/{path}"
         if path.rpartition("/")[2] in _IGNORED_NAMES or full in managed or _EDITOR_FILES.search(path):
             return True
-        return os.path.isdir(full) and any(os.path.exists(f"{full}/{marker}") for marker in _GENERATED_FOLDER_MARKERS)
+        is_folder = os.access(f"{full}/", os.F_OK)  # This is asked of every file, and is quicker than os.path.isdir.
+        return is_folder and any(os.access(f"{full}/{marker}", os.F_OK) for marker in _GENERATED_FOLDER_MARKERS)
 
     return is_ignored

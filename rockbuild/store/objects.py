@@ -17,6 +17,7 @@ from rockbuild.basics.errors import RockbuildError
 from rockbuild.store import tree as trees
 from rockbuild.store.file_status import is_settled
 from rockbuild.store.files import copy_file, try_link
+from rockbuild.store.snapshot import entry_at
 from rockbuild.store.tree import Entry, Tree
 
 # Every stored file carries this time, so one that was written to since shows without being read.
@@ -25,6 +26,8 @@ _READERS = 8
 _CHUNK = 1 << 20
 _Version = tuple[str, int, int]  # These are a stored file's digest, inode and change time.
 _verified_versions: set[_Version] = set()
+_decoded_trees: dict[str, Tree] = {}
+_MOST_DECODED_ENTRIES = 100_000  # They take about 30 MB.
 
 
 class DamagedCache(RockbuildError):
@@ -50,6 +53,17 @@ def _settled_version(path: str, entry: Entry) -> _Version | None:
     except OSError:
         return None
     return (entry.content, status.st_ino, status.st_ctime_ns) if is_settled(status, now_ns) else None
+
+
+def _decoded(digest: str, listing: bytes) -> Tree:
+    """Return the tree of a listing that has this digest. A build asks for each several times, so some are kept."""
+    tree = _decoded_trees.get(digest)
+    if tree is None:
+        tree = trees.decode(listing)
+        if sum(map(len, list(_decoded_trees.values()))) > _MOST_DECODED_ENTRIES:
+            _decoded_trees.clear()
+        _decoded_trees[digest] = tree
+    return dict(tree)
 
 
 def _read_chunks(read: Callable[[int], bytes], size: int) -> Iterator[bytes]:
@@ -159,6 +173,13 @@ class ObjectStore:
             executable = bool(os.fstat(stream.fileno()).st_mode & stat.S_IXUSR)
             return self.add_stream(stream.read, executable=executable)
 
+    def move_in(self, path: Path) -> Entry:
+        """Store a file of one of the store's scratch folders by moving it, which spares a copy."""
+        entry = entry_at(path)
+        if not self.has(entry):
+            self._commit(str(path), entry)
+        return entry
+
     @contextlib.contextmanager
     def _new_file(self) -> Iterator[str]:
         """Yield a temporary path, and afterwards remove the file unless it was committed."""
@@ -208,7 +229,7 @@ class ObjectStore:
         if digest_bytes(data) != digest:
             self.evict_if_damaged(Entry("file", digest))
             return None
-        return trees.decode(data)
+        return _decoded(digest, data)
 
     def has_tree(self, digest: str) -> bool:
         """Say whether the store holds a tree's listing and all its files."""

@@ -72,8 +72,9 @@ def _read(stream: IO[bytes]) -> Elf:
     file = ELFFile(stream)
     headers = [file._get_segment_header(index) for index in range(file.num_segments())]
     _check_segments(headers, os.fstat(stream.fileno()).st_size)
-    tags = _dynamic_tags(file)
-    needs = (section for section in file.iter_sections() if isinstance(section, GNUVerNeedSection))
+    sections = list(file.iter_sections())
+    tags = _dynamic_tags(sections)
+    needs = (section for section in sections if isinstance(section, GNUVerNeedSection))
     versions = [each.name for section in needs for _, auxiliaries in section.iter_versions() for each in auxiliaries]
     run_path = ":".join(tags["runpath"] or tags["rpath"])
     return Elf(
@@ -113,11 +114,9 @@ def defined_versions(path: str | Path) -> list[str]:
     return definitions[1:]  # The first only names the file.
 
 
-def _dynamic_tags(file: ELFFile) -> dict[str, list[str]]:
+def _dynamic_tags(sections: list[Any]) -> dict[str, list[str]]:
     """Return the values of a file's dynamic tags "needed", "soname", "runpath" and "rpath"."""
-    tags = [
-        tag for section in file.iter_sections() if isinstance(section, DynamicSection) for tag in section.iter_tags()
-    ]
+    tags = [tag for section in sections if isinstance(section, DynamicSection) for tag in section.iter_tags()]
     names = ("needed", "soname", "runpath", "rpath")
     return {name: [getattr(tag, name) for tag in tags if tag.entry.d_tag == f"DT_{name.upper()}"] for name in names}
 

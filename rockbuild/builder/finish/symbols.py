@@ -9,10 +9,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from elftools.elf.elffile import ELFFile
 from elftools.elf.hash import GNUHashTable
+
+from rockbuild.builder.finish.elf_file import ElfFile
 
 _SYMBOL = struct.Struct("<IBxHQ8x")  # It reads st_name, st_info, st_shndx and st_value of an Elf64_Sym.
 _RELOCATION = struct.Struct("<QI12x")  # It reads the address and the type of an Elf64_Rela.
@@ -52,8 +53,8 @@ def read_symbols(path: str | Path) -> Symbols:
     exported = {}
     imported = {}
     with open(path, "rb") as stream:
-        file = ELFFile(stream)
-        table = _section(file, "SHT_DYNSYM")
+        file = ElfFile(stream)
+        table = file.first_section("SHT_DYNSYM")
         strings = table.stringtable.data()
         versions = _versions_by_symbol(file)
         copied = _copied_addresses(file)
@@ -66,26 +67,22 @@ def read_symbols(path: str | Path) -> Symbols:
                 imported[number] = Import(name, *versions.get(number, ()))
             else:
                 exported[number] = name
-        return Symbols(exported, imported, has_gnu_hash=_section(file, "SHT_GNU_HASH") is not None)
+        return Symbols(exported, imported, has_gnu_hash=file.has_section_of_type("SHT_GNU_HASH"))
 
 
-def _section(file: ELFFile, kind: str) -> Any:
-    return next(file.iter_sections(kind), None)
-
-
-def _versions_by_symbol(file: ELFFile) -> dict[int, tuple[str, ...]]:
+def _versions_by_symbol(file: ElfFile) -> dict[int, tuple[str, ...]]:
     """Return, for each symbol's number, the library and the version that the file needs of it, if any."""
-    needs = _section(file, "SHT_GNU_verneed")
+    needs = file.first_section("SHT_GNU_verneed")
     if needs is None:
         return {}
     needed = {each["vna_other"]: (library.name, each.name) for library, own in needs.iter_versions() for each in own}
-    versions = struct.iter_unpack("<H", _section(file, "SHT_GNU_versym").data())
+    versions = struct.iter_unpack("<H", file.first_section("SHT_GNU_versym").data())
     return {number: needed.get(version & 0x7FFF, ()) for number, (version,) in enumerate(versions)}
 
 
-def _copied_addresses(file: ELFFile) -> set[int]:
+def _copied_addresses(file: ElfFile) -> set[int]:
     """Return where a program holds copies of its libraries' variables. It defines these, yet they are imports."""
-    tables = (section.data() for section in file.iter_sections("SHT_RELA"))
+    tables = (section.data() for section in file.sections("SHT_RELA"))
     return {address for table in tables for address, kind in _RELOCATION.iter_unpack(table) if kind == _R_X86_64_COPY}
 
 
@@ -118,7 +115,7 @@ def rename(path: Path, names: Mapping[int, str]) -> None:
     """
     text = as_one_string(names)
     with open(path, "r+b") as stream:
-        table = _section(ELFFile(stream), "SHT_DYNSYM")
+        table = ElfFile(stream).first_section("SHT_DYNSYM")
         offset = table.stringtable.data().rindex(text + b"\0")
         os.pwrite(stream.fileno(), text.replace(b" ", b"\0"), table.stringtable["sh_offset"] + offset)
         for number, name in names.items():

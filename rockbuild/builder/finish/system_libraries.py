@@ -71,6 +71,7 @@ class LibraryBundler:
         self._needed_by_library: dict[str, tuple[str, ...]] = {}  # The keys are names of libraries in the tree.
         self._bundled: dict[str, _BundledLibrary] = {}  # The keys are the system's names for them.
         self._system_names: dict[str, str] = {}  # The keys are the bundled libraries' paths in the tree.
+        self._elves: dict[Entry, Elf] = {}  # These files have been read.
         self._pending = [
             path
             for path, entry in sorted(installed.items())
@@ -222,7 +223,9 @@ class LibraryBundler:
 
     def _read(self, path: str, entry: Entry) -> Elf:
         try:
-            return read_elf(self._store.verified_path(entry))
+            if entry not in self._elves:
+                self._elves[entry] = read_elf(self._store.verified_path(entry))
+            return self._elves[entry]
         except DamagedElf as error:
             hint = "look for a command of its build that edits the file after linking"
             message = f"{self._action.component} installs a damaged ELF file, {path}: {error}"
@@ -255,7 +258,7 @@ class LibraryBundler:
         with self._store.scratch() as scratch:
             self._store.place(self._tree[path], f"{scratch}/file")
             edit.apply(elf, scratch / "file", partial(self._patchelf, subject, scratch))
-            edited = self._store.add_file(scratch / "file")
+            edited = self._store.move_in(scratch / "file")
         if not edit.took(elf, self._read(path, edited)):
             raise RockbuildError("audit", f"patchelf did not make the edits asked of it in {subject}")
         return edited

@@ -34,6 +34,8 @@ _SWITCHES = {
     "user.max_user_namespaces": ("0", "15000"),
 }
 
+_working_probes: list[list[str]] = []  # A process that builds many times, as under --watch, tries only once.
+
 
 class SandboxBlocker(NamedTuple):
     """Why this machine cannot make a sandbox, and what the user can do about it."""
@@ -48,11 +50,14 @@ def sandbox_blocker(supervisor: Supervisor) -> SandboxBlocker | None:
     if bubblewrap := shutil.which("bwrap"):
         mounts = ["--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
         command = [bubblewrap, *NAMESPACES, *mounts, "/bin/sh", "-c", ":"]
+    if command in _working_probes:
+        return None
     try:
         result = supervisor.run(command)
     except OSError as error:
         return SandboxBlocker(f"cannot run {command[0]}: {error.strerror}", "reinstall or remove bubblewrap")
     if result.code == 0:
+        _working_probes.append(command)
         return None
     lines = result.output.strip().splitlines()
     cause = lines[-1] if lines else f"{command[0]} failed"

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -40,19 +41,24 @@ def build_command(
     """
     if watch:
         from rockbuild.cli.watch import keep_building
+        from rockbuild.operations.build import build
 
-        keep_building(invocation, partial(_build, invocation, components, dependents), gate)
+        # The watch itself finds out when there is nothing to do, so its builds need no stamp.
+        unstamped = partial(build, stamped=False)
+        keep_building(invocation, partial(_build, invocation, unstamped, components, dependents), gate)
     # Without --watch, "--" only ends the options.
-    outcome = _build(invocation, (*components, *gate), dependents)
+    outcome = _build(invocation, api.build, (*components, *gate), dependents)
     if outcome.from_stamp:
         with contextlib.suppress(OSError):  # The record only saves time.
             _record_answer(invocation.settings)
 
 
-def _build(invocation: Invocation, components: tuple[str, ...], dependents: bool) -> Outcome:
+def _build(
+    invocation: Invocation, build: Callable[..., Outcome], components: tuple[str, ...], dependents: bool
+) -> Outcome:
     """Build once, print the answer, and return the outcome. A failed build raises."""
     with invocation.watching() as listener:
-        outcome = api.build(invocation.settings, components, dependents=dependents, listener=listener)
+        outcome = build(invocation.settings, components, dependents=dependents, listener=listener)
     invocation.answer(outcome.as_json(), build_summary(outcome), outcome.errors)
     return outcome
 
