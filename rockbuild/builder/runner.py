@@ -25,6 +25,7 @@ from rockbuild.builder.pool.monitor import Peaks
 from rockbuild.builder.reads import ALWAYS_REDONE
 from rockbuild.builder.step_run import Inputs, StepRun, started
 from rockbuild.builder.systems import BuildSystem, configure_project, detected, set_up_system, system_of, work_dir_at
+from rockbuild.builder.work_state import WorkState
 from rockbuild.model.events import Notice
 from rockbuild.model.targets import processor_of, processors_in
 from rockbuild.planner.action import COPY, SYSTEM_COMPONENT, Action
@@ -82,16 +83,18 @@ def _finish_again(step_run: StepRun, kept: installs.Installed) -> Result:
 
 def _compile(context: BuildContext) -> Result:
     """Configure, build and install a step, and return its result."""
-    with built(context):
+    with built(context), ThreadPoolExecutor(1) as pool:
         state = context.work_dir.state
         installed, removed_early = _install(context)
+        # Finishing mostly waits for patchelf, and stores no result. So the search for edits can go on meanwhile.
+        finishing = pool.submit(_finish, context, installed, state if context.action.checkout else None)
         context.require_unedited()
         state.resumable = False  # If the checks below fail, the jobs' outputs are wrong and must not be resumed.
         context.close()
         tree = context.builder.store.add_tree(installed)
         raw = Result("", tree, {}, host_files=state.host_files, believed=state.believed)
         installs.put(context, raw, removed_early)
-        result = _finish(context, installed)
+        result = finishing.result()
         state.resumable = True
         state.succeeded = True
     return replace(result, host_files=state.host_files, believed=state.believed)
@@ -219,16 +222,22 @@ def _audited(context: BuildContext, staged: Tree, remove: list[str]) -> Tree:
     return relocated(store, action, context.exec_env, installed, context.inputs.mounted)
 
 
-def _finish(step_run: StepRun, installed: Tree) -> Result:
-    """Apply the install rules, bundle system libraries and check the files. Return the result, not yet recorded."""
+def _finish(step_run: StepRun, installed: Tree, state: WorkState | None = None) -> Result:
+    """Apply the install rules, bundle system libraries and check the files. Return the result, not yet recorded.
+
+    The `state` of a developer's work folder keeps the edited ELF files from one run to the next.
+    """
     action = step_run.action
     builder = step_run.builder
     step_run.enter("finish")
     if action.system != SYSTEM_COMPONENT:
         installed = with_licence(action, step_run.inputs.source, installed)
         installed = with_libraries_by_name(builder.store, _with_install_rules(builder.store, action, installed))
+    bundler = LibraryBundler(builder, action, step_run.inputs.mounted, installed, state.edited_files if state else {})
     with builder.pool.in_parallel(step_run.lease):
-        tree, glibc = LibraryBundler(builder, action, step_run.inputs.mounted, installed).finish(step_run.lease.slots)
+        tree, glibc = bundler.finish(step_run.lease.slots)
+    if state:
+        state.edited_files = bundler.edited_files
     step = step_run.inputs.step
     _require_declared(builder.store, step, step_run.inputs.mounted | tree)
     labels = {patch.digest: patch.name for patch in step.patches}

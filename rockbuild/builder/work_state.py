@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from rockbuild.store.tree import Entry
+
 
 @dataclass
 class WorkState:
@@ -22,3 +24,5 @@ class WorkState:
     # When rockbuild left the folder. Any later change is someone else's. It is 0 during a run, and after a kill.
     left_ns: int = 0
     host_files: dict[str, str] = field(default_factory=dict)  # The state of what its jobs used of the host.
+    # Under `develop`, this has the ELF files that the latest run edited, each by a digest of the file and the edit.
+    edited_files: dict[str, Entry] = field(default_factory=dict)

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -154,6 +154,7 @@ def _file_names(release: Release) -> Iterator[str]:
     yield f"toolchain/{LOCK_NAME}"
 
 
+@lru_cache(maxsize=1024)  # Under --watch, each build writes the same files.
 def _embedded(content: bytes) -> str | dict[str, str]:
     """Return a file's content as text, or as a table with base64 if it is not plain text."""
     text = content.decode(errors="surrogateescape")

@@ -70,16 +70,17 @@ def _snapshot(watched: Watched, settings: Settings) -> tuple[str, int]:
     return digest, max(status.st_ctime_ns for status in dated)
 
 
-def checkouts_digest(settings: Settings) -> str | None:
+def checkouts_digest(settings: Settings, *, settles: bool = False) -> str | None:
     """Return a digest of the statuses in all developed sources, or None if one changed while it was read.
 
-    Any edit after this returns gives another digest.
+    With `settles`, it waits so long that any edit after it returns gives another digest.
     """
     try:
         digest, last_edit = _snapshot(Watched([], list(settings.develop.values()), []), settings)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    wait_until_settled(last_edit)
+    if settles:
+        wait_until_settled(last_edit)
     return digest
 
 

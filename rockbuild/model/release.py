@@ -104,21 +104,27 @@ class Release:
         found = self._find(name)
         if found is None:
             return []
-        paths = sorted(path for path in found.parent.rglob("*") if path.is_file())
-        return [f"{folder}/{path.relative_to(found.parent)}" for path in paths]
+        return [f"{folder}/{path}" for path in _files_below(found.parent)]
 
     def names_in(self, folder: str) -> list[str]:
         """Return the names of all data files in and below a folder. A nearer root adds to those of a farther one."""
         if embedded := [name for name in self.embedded if name.startswith(folder + "/")]:
             return sorted(embedded)
-        paths = ((root, path) for root in self.roots for path in (root / folder).rglob("*"))
-        return sorted({str(path.relative_to(root)) for root, path in paths if path.is_file()})
+        paths = (f"{folder}/{path}" for root in self.roots for path in _files_below(root / folder))
+        return sorted({os.path.normpath(path) for path in paths})
 
     def _find(self, name: str) -> Path | None:
         for root in self.roots:
             if os.path.isfile(os.path.join(root, name)):
                 return root / name
         return None
+
+
+def _files_below(folder: Path) -> list[str]:
+    """Return the relative paths of the files in and below a folder. This is much quicker than `Path.rglob`."""
+    top = os.path.join(folder, "")
+    paths = (os.path.join(parent, name) for parent, _, names in os.walk(top) for name in names)
+    return sorted((path.removeprefix(top) for path in paths if os.path.isfile(path)), key=lambda path: path.split("/"))
 
 
 def load_release(reference: str) -> Release:

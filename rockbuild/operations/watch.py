@@ -20,7 +20,7 @@ from rockbuild.model.settings import Settings
 from rockbuild.sources.local import ignore_filter
 from rockbuild.store.files import walk
 
-_STEP_MS = 5  # The library looks for events this often. `checkouts_digest` then waits for the rest of a save.
+_QUIET_MS = 10  # Changes count as one until there has been none for this long.
 _MOMENT_MS = 30
 
 
@@ -49,7 +49,7 @@ class Watch:
             self._checkouts = checkouts
             self._events = _events_in(list(checkouts), settings)
             self._has_event()  # The library begins to watch only when it is first asked.
-        self._digest = checkouts_digest(settings)
+        self._digest = checkouts_digest(settings, settles=True)
 
     def _has_event(self) -> bool:
         """Wait a moment for an event, and return whether a source may have changed."""
@@ -131,7 +131,7 @@ def _events_in(checkouts: list[str], settings: Settings) -> Generator[object, No
     return watchfiles.watch(
         *checkouts,
         watch_filter=is_source,
-        step=_STEP_MS,
+        step=_QUIET_MS,
         rust_timeout=_MOMENT_MS,
         yield_on_timeout=True,
         ignore_permission_denied=True,

@@ -11,7 +11,7 @@ from rockbuild.store.files import is_ours, remove_tree, walk
 from rockbuild.store.objects import STORED_MTIME_NS
 from rockbuild.store.snapshot import DirSnapshot, entry_at
 from rockbuild.store.store import Store
-from rockbuild.store.tree import Entry, Tree, all_folders, folders_of, normalised
+from rockbuild.store.tree import FOLDER, Entry, Tree, all_folders, folders_of, normalised
 
 FOLDER_MODE = 0o755
 
@@ -101,6 +101,8 @@ def matches(store: Store, tree: Tree, folder: Path, *, by_content: bool = True) 
     """
     if not folder.is_dir():
         return False
+    if not by_content and _is_linked_to_intact_files(store, tree, folder):
+        return True
     store.read_ahead(tree if by_content else {})
     snapshot = DirSnapshot(folder)
 
@@ -120,3 +122,29 @@ def matches(store: Store, tree: Tree, folder: Path, *, by_content: bool = True) 
         return None
 
     return not any(snapshot.compare(tree, is_same))
+
+
+def _is_linked_to_intact_files(store: Store, tree: Tree, folder: Path) -> bool:
+    """Say whether a folder holds just `tree`, and each file is a hard link to one that this run has found intact.
+
+    Listing a folder gives the inodes, so no file's status is asked for a second time.
+    """
+    if folder.stat().st_dev != store.root.stat().st_dev:
+        return False
+    unseen = dict(tree)
+    pending = [""]
+    while pending:
+        parent = pending.pop()
+        with os.scandir(f"{folder}/{parent}") as listing:
+            for found in listing:
+                entry = unseen.pop(parent + found.name, FOLDER)
+                if found.is_dir(follow_symlinks=False):
+                    is_same = entry == FOLDER
+                    pending.append(f"{parent}{found.name}/")
+                elif found.is_symlink():
+                    is_same = entry == Entry("link", os.readlink(found))
+                else:
+                    is_same = found.inode() == store.inodes.get(entry)
+                if not is_same:
+                    return False
+    return not unseen

@@ -89,6 +89,7 @@ class ObjectStore:
         self._temporary = root / "tmp"
         self._complete_trees: set[str] = set()
         self._verified: set[Entry] = set()
+        self.inodes: dict[Entry, int | None] = {}  # This has the inode of each file that `has` last found intact.
 
     def path_of(self, entry: Entry) -> str:
         """Return where a file is or would be stored. Use `verified_path` to read it."""
@@ -102,7 +103,9 @@ class ObjectStore:
         except FileNotFoundError:
             return False
         found = (status.st_size, status.st_mtime_ns, stat.S_IMODE(status.st_mode))
-        return found == (entry.size, STORED_MTIME_NS, entry.mode)
+        is_intact = found == (entry.size, STORED_MTIME_NS, entry.mode)
+        self.inodes[entry] = status.st_ino if is_intact else None
+        return is_intact
 
     def verified_path(self, entry: Entry) -> str:
         """Return the path of a stored file that is about to be used, or raise DamagedCache.

@@ -2,12 +2,13 @@
 
 import fnmatch
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from rockbuild.basics.digests import digest_json
 from rockbuild.basics.errors import RockbuildError
 from rockbuild.builder.builder import Builder
 from rockbuild.builder.finish.elf import (
@@ -55,8 +56,15 @@ class LibraryBundler:
     Each copy gets a private file name and private symbols, so that a program can also load the host's own.
     """
 
-    def __init__(self, builder: Builder, action: Action, mounted: Tree, installed: Tree) -> None:
-        """Prepare to work on the files `installed`, which may also load the dependencies' libraries in `mounted`."""
+    def __init__(
+        self, builder: Builder, action: Action, mounted: Tree, installed: Tree, earlier: Mapping[str, Entry]
+    ) -> None:
+        """Prepare to work on the files `installed`, which may also load the dependencies' libraries in `mounted`.
+
+        `earlier` are the `edited_files` of an earlier run, which are not edited again.
+        """
+        self._earlier = earlier
+        self.edited_files: dict[str, Entry] = {}  # The keys are digests of a file and its edit.
         self._builder = builder
         self._store = builder.store
         self._action = action
@@ -255,12 +263,16 @@ class LibraryBundler:
         if edit.leaves_alone(elf):
             return self._tree[path]
         subject = f"{path} of {self._action.component}"
-        with self._store.scratch() as scratch:
-            self._store.place(self._tree[path], f"{scratch}/file")
-            edit.apply(elf, scratch / "file", partial(self._patchelf, subject, scratch))
-            edited = self._store.move_in(scratch / "file")
+        digest = digest_json([self._tree[path], repr(edit)])
+        edited = self._earlier.get(digest)
+        if edited is None or not self._store.has(edited):
+            with self._store.scratch() as scratch:
+                self._store.place(self._tree[path], f"{scratch}/file")
+                edit.apply(elf, scratch / "file", partial(self._patchelf, subject, scratch))
+                edited = self._store.move_in(scratch / "file")
         if not edit.took(elf, self._read(path, edited)):
             raise RockbuildError("audit", f"patchelf did not make the edits asked of it in {subject}")
+        self.edited_files[digest] = edited
         return edited
 
     def _patchelf(self, subject: str, folder: Path, arguments: list[str]) -> None:

@@ -30,7 +30,8 @@ _INIT = ("/bin/sh", "-c", '(exec "$@"); exit', "sh")
 class SandboxEnv(ExecEnv):
     """An environment in which commands see fixed paths, a build root, and none of this machine's files."""
 
-    python = ("/usr/bin/python3", "-Xpycache_prefix=/tmp/pycache")  # The root's standard library is not compiled.
+    # The root's standard library is not compiled. The reads folder lasts from one of a developer's builds to the next.
+    python = ("/usr/bin/python3", f"-Xpycache_prefix={fixed_path('reads')}/pycache")
     package_source = "its system-packages"
     shell_variables = MappingProxyType({"LC_ALL": "C"})  # The root has no other locale, and each bash would say so.
 
