@@ -123,7 +123,7 @@ class BuildContext(StepRun):
         """
         work_dir = self.work_dir
         state = work_dir.state
-        same_configuration = state.configuration == self._configuration
+        same_configuration = self.fits_work_dir
         if as_left and same_configuration and work_dir.recorded_source() == self.inputs.source:
             self._set_up(resumes=True)
             return True
@@ -145,6 +145,15 @@ class BuildContext(StepRun):
         work_dir.state.opened_ns = work_dir.now()
         work_dir.checkpoint()
         return resumes
+
+    @property
+    def fits_work_dir(self) -> bool:
+        """Whether the work folder was made for this action, apart from install rules and a developer's edits."""
+        return self.work_dir.state.configuration == self._configuration
+
+    def recorded_path(self, name: str) -> str:
+        """Return the path under which the recorded uses have the folder "source" or "build"."""
+        return self.builder.isolation.resolved_path(name, self.work_dir.folder / name)
 
     def _host_uses(self) -> list[Use]:
         return self.builder.isolation.host_uses(self.work_dir.reads)

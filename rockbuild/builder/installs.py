@@ -1,12 +1,19 @@
 """Keep what a step installed as it was before its install rules, so that changing those rules compiles nothing."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from rockbuild.basics.digests import digest_json
+from rockbuild.builder.context import BuildContext
+from rockbuild.builder.reads import LOOKS_LIST
+from rockbuild.builder.source_readers import changed_paths, is_any_change_used
 from rockbuild.builder.step_run import StepRun
+from rockbuild.builder.systems import is_mark
 from rockbuild.planner.action import compile_key
 from rockbuild.store.records import as_record
 from rockbuild.store.store import Result
+from rockbuild.store.tree import tree_digest
 
 KIND = "installed"
 
@@ -40,15 +47,38 @@ def put(step_run: StepRun, result: Result, removed_early: list[str]) -> None:
 
 def get(step_run: StepRun) -> Installed | None:
     """Return what the step installed earlier, if only its install rules or checks have changed since."""
-    store = step_run.builder.store
-    action = step_run.action
-    kept = as_record(Installed, store.get_fact(KIND, compile_key(action.json)))
-    if not kept or action.checkout:
-        return None
-    if kept.finishing == _finishing_digest(step_run):
+    kept = None if step_run.action.checkout else _usable(step_run, step_run.action.json)
+    if kept and kept.finishing == _finishing_digest(step_run):
         # Nothing has changed, so the step runs because its result was wrong, lost or cleaned. It must compile.
         return None
-    if set(kept.lacks) - set(action.install.remove):
+    return kept
+
+
+def get_despite_edits(context: BuildContext) -> Installed | None:
+    """Return what a developed step installed from its work folder, if nothing there used the files edited since.
+
+    This serves the build systems that cannot resume. It leaves the work folder as it is.
+    """
+    work_dir = context.work_dir
+    before = work_dir.recorded_source()
+    after = context.inputs.source
+    has_record_of_uses = work_dir.state.succeeded and (work_dir.reads / LOOKS_LIST).exists()
+    if not (context.fits_work_dir and has_record_of_uses) or before is None or before == after:
+        return None
+    if any(map(is_mark, changed_paths(before, after))):  # rockbuild reads these itself, which is not recorded.
+        return None
+    if is_any_change_used(work_dir, map(context.recorded_path, ("source", "build")), before, after):
+        return None
+    return _usable(context, {**context.action.json, "source": tree_digest(before)})
+
+
+def _usable(step_run: StepRun, action_json: Mapping[str, Any]) -> Installed | None:
+    """Return what was installed for an action, if its files are all here and this step may use them."""
+    store = step_run.builder.store
+    kept = as_record(Installed, store.get_fact(KIND, compile_key(action_json)))
+    if not kept:
+        return None
+    if set(kept.lacks) - set(step_run.action.install.remove):
         # Files that the recipe now wants were removed before the record was made.
         return None
     if not store.trusts(kept.result.believed) or store.changed_host_files(kept.result):

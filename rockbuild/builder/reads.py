@@ -15,6 +15,7 @@ from typing import NamedTuple
 from rockbuild.store.host_files import LISTED, LOOKED_FOR
 
 ALWAYS_REDONE = "(again)"  # This is the reader's name in a phase that every run repeats, such as installing.
+CONFIGURING = "configuring"  # Under `develop`, this is the reader's name for CMake and all that it runs to configure.
 LOOKS_LIST = "list-looks"  # Under `develop`, this file has the lookups and listings that the main list leaves out.
 
 # These are the kinds of use, as reads.c writes them.

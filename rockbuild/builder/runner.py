@@ -51,11 +51,15 @@ def run_step(builder: Builder, inputs: Inputs, usage: Usage, priority: float) ->
             _record(step_run, result)
             return result
         if kept := installs.get(step_run):
-            result = _finish_again(step_run, kept)
+            result = _finish_again(step_run, kept, f"only the install rules or checks of {step_run.name} have changed")
             _record(step_run, result)
             return result
         work_dir = work_dir_at(builder.store, builder.backup, builder.options.folders.work_of(action.component))
-        result = _compile(BuildContext(step_run, work_dir))
+        context = BuildContext(step_run, work_dir)
+        if developed and system and not system.TRAITS.resumes and (kept := installs.get_despite_edits(context)):
+            result = _finish_again(step_run, kept, f"the last build of {step_run.name} used none of the changed files")
+        else:
+            result = _compile(context)
         _record(step_run, result)
     if not developed:
         work_dir.remove()
@@ -70,10 +74,9 @@ def _copy(step_run: StepRun) -> Result:
     return _finish(step_run, installed)
 
 
-def _finish_again(step_run: StepRun, kept: installs.Installed) -> Result:
+def _finish_again(step_run: StepRun, kept: installs.Installed, reason: str) -> Result:
     """Return the result of applying today's install rules and checks to what an earlier run installed."""
-    message = f"only the install rules or checks of {step_run.name} have changed: nothing is compiled\n"
-    step_run.log.write(message.encode())
+    step_run.log.write(f"{reason}: nothing is compiled\n".encode())
     step_run.usage.resumed = True
     raw = kept.result
     installs.put(step_run, raw, kept.lacks)

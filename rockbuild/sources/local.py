@@ -10,6 +10,8 @@ from rockbuild.model.folders import Folders
 
 _IGNORED_NAMES = frozenset({".git", ".hg", ".svn", "__pycache__", ".vscode", ".idea", ".zed", ".DS_Store"})
 _EDITOR_FILES = re.compile(r"(^|/)(\.cache/clangd|\.[^/]+\.(sw[n-px]|kate-swp)|\.#[^/]+|#[^/]+#|[^/]+~)$")
+# These are the indexes of clangd, ccls, cscope and GNU Global. Deeper in a source, such a name may be a test's input.
+_INDEXES = re.compile(r"\.cache|\.clangd|\.ccls-cache|compile_commands\.json|cscope(\.in|\.po)?\.out|G(R?TAGS|PATH)")
 _GENERATED_FOLDER_MARKERS = ("CMakeCache.txt", "CACHEDIR.TAG", ".rockbuild")
 
 
@@ -34,6 +36,8 @@ def ignore_filter(folder: str, folders: Folders) -> Callable[[str], bool]:
     def is_ignored(path: str) -> bool:
         full = f"{folder}/{path}"
         if path.rpartition("/")[2] in _IGNORED_NAMES or full in managed or _EDITOR_FILES.search(path):
+            return True
+        if _INDEXES.fullmatch(path):
             return True
         is_folder = os.access(f"{full}/", os.F_OK)  # This is asked of every file, and is quicker than os.path.isdir.
         return is_folder and any(os.access(f"{full}/{marker}", os.F_OK) for marker in _GENERATED_FOLDER_MARKERS)

@@ -105,8 +105,24 @@ def test_a_file_that_comes_or_goes_costs_only_what_looked_for_it(either):
         write(source / unread, "new")
     assert "one: configure" not in edit(either, "first/value.h", '#define VALUE "first"').err
     assert either.tool("one") == "first" and "other.c" not in either.run("log", "one").out
-    assert "cmake may depend on switch" in edit(either, "switch", "").err
+    assert "configuring may depend on switch" in edit(either, "switch", "").err
     assert made(either) == {"a.made": ""}
+
+
+@pytest.mark.parametrize("lister", ["cmake", "generator"])
+def test_a_new_name_in_a_listed_folder_restarts_only_if_it_is_picked(either, lister):
+    picks = {
+        "cmake": 'file(GLOB names RELATIVE ${CMAKE_SOURCE_DIR} *.in)\nfile(WRITE ${CMAKE_BINARY_DIR}/names "${names}")',
+        "generator": GENERATED % "" + "add_dependencies(one-tool generate)",
+    }
+    # No depfile names a file that the assembler includes.
+    head = 'extern char data[];\n__asm__(".data\\ndata: .incbin \\"names\\"\\n.byte 0\\n.text");'
+    files = {"generate.sh": 'printf %s "$(cd "$1"; echo *.in | tr " " ";")" > names; touch out', "a.in": ""}
+    either.add_program("one", "data", picks[lister], files, head)
+    develop(either)
+    assert "empty build folder" not in edit(either, "notes.log", "").err
+    assert "main.c.o" not in either.run("log", "one").out and either.tool("one") == "a.in"
+    assert "depend" in edit(either, "b.in", "").err and either.tool("one") == "a.in;b.in"
 
 
 def test_a_file_that_only_the_assembler_reads_costs_one_compile(either):

@@ -73,6 +73,18 @@ def test_patches_and_options_win_over_what_an_archive_ships(stack, system):
     assert built(stack)["word"] == "p"
 
 
+def test_develop_compiles_nothing_for_a_file_that_nothing_used(stack, system):
+    source = stack.source("one")
+    write(source / "notes/today.log", "old")
+    stack.run("develop", "one", "--source", source)
+    stack.build("one")
+    for unused in ("notes/today.log", "notes/new.log", "compile_commands.json", ".cache/clangd/index/a"):
+        write(source / unused, "longer")
+    assert "one: configure" not in stack.build("one").err
+    write(source / "word.in", "b\n")
+    assert built(stack, "one")["word"] == "b"
+
+
 def test_develop_follows_each_edit_and_leaves_the_checkout_alone(stack, system):
     checkout = shutil.copytree(stack.source("one"), stack.root / "mine")
     build_by_hand(system, checkout)

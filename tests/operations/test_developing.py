@@ -59,6 +59,20 @@ def test_added_and_removed_files_are_seen(stack):
     assert not (stack.dist / "share/one/new.md").exists()
 
 
+def test_make_builds_again_for_a_file_that_it_only_lists_links_to_or_installs(stack):
+    makefile = "all:\n\techo $(wildcard in/*) > names; mv old new; ln linked other; cat new/a other >> names\n"
+    makefile += "install:\n\tinstall -D -t $(DESTDIR)$(PREFIX)/share names data.txt"
+    files = {"Makefile": makefile} | dict.fromkeys(["in/a", "old/a", "linked"], "1")
+    stack.add("one", files=files, build={"system": "make"})
+    stack.run("develop", "one", "--source", stack.source("one"))
+    stack.build("one")
+    for path, installed in [("in/b", "names"), ("old/a", "names"), ("linked", "names"), ("data.txt", "data.txt")]:
+        before = (stack.dist / "share" / installed).read_text()
+        write(stack.source("one") / path, "2")
+        stack.build("one")
+        assert (stack.dist / "share" / installed).read_text() != before, path
+
+
 def test_dependents_stay_out_of_date_until_asked_for(chain):
     chain.build()
     checkout = chain.run("develop", "base", "--json").json["source"]
@@ -173,7 +187,7 @@ def test_a_command_typed_in_a_checkout_does_not_start_a_second_build_folder(stac
     stack.plan(cwd=inner)
 
 
-@pytest.mark.parametrize("system", ["meson", "make", "python"])
+@pytest.mark.parametrize("system", ["meson", "make", "python", "autotools"])
 def test_an_error_and_its_hint_point_at_the_checkout(stack, system):
     add_project(stack, "one", system, stack.root)
     main = write(stack.source("one") / "main.c", "int main(void) { return oops; }")

@@ -144,6 +144,14 @@ def test_a_sanitizer_for_the_host_alone_leaves_a_compile_split(hip):
     assert differing <= {".group"}
 
 
+def test_a_checkouts_path_counts_only_with_debug_information(hip):
+    before = hip.run()
+    hip.flags.append(f"-fdebug-prefix-map={hip.folder}=/checkout")
+    assert hip.run() == before and not hip.compiled
+    hip.flags.append("-g")
+    assert b"/checkout" in hip.run()
+
+
 def test_a_hip_compile_that_only_a_response_file_shows_is_not_cached(hip):
     hip.command = lambda: [hip.bin / "clang++", "@flags", "-o", "a.o", "-c", "b.cpp"]
     write(hip.folder / "flags", "-x hip --offload-arch=gfx942 -nogpuinc -nogpulib -Isecond -DFLAG=1")

@@ -8,7 +8,7 @@ and the tables of docs/manifests.md need a row.
 import posixpath
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Protocol
 
 from rockbuild.basics.errors import RockbuildError, UsageError
@@ -111,6 +111,11 @@ def marks_in_words(chosen: str) -> str:
     """Name the files that `detected` looks for, for a message."""
     *others, last = [system.TRAITS.marks[0] for system in candidates(chosen)]
     return f"{', '.join(others)} or {last}" if others else last
+
+
+def is_mark(path: str) -> bool:
+    """Return whether a file has a name by which some build system is detected."""
+    return any(PurePosixPath(path).match(mark) for system in SYSTEMS.values() for mark in system.TRAITS.marks)
 
 
 def detected(chosen: str, project_dir: str, source: Tree) -> BuildSystem | None:

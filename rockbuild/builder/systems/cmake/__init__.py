@@ -4,13 +4,16 @@ import os
 import re
 import shutil
 import time
+from dataclasses import replace
 from functools import partial
 
 from rockbuild.basics.digests import digest_json
 from rockbuild.builder.context import BuildContext
 from rockbuild.builder.diagnosis import Diagnosis
+from rockbuild.builder.reads import CONFIGURING
 from rockbuild.builder.systems.cmake import commands, compile_commands, ctest
 from rockbuild.builder.systems.cmake.edits import apply_edits
+from rockbuild.builder.systems.cmake.listings import Doubts, configures_differently
 from rockbuild.builder.systems.cmake.ninja import STATUS, NinjaFolder
 from rockbuild.builder.systems.cmake.reruns import update_snapshot, written_into_source
 from rockbuild.builder.systems.traits import Traits
@@ -24,7 +27,7 @@ TRAITS = Traits(
     selects_tests=True,
     needs_run_path_edits=False,
     own_files=("CMakeFiles/", r"\.ninja_"),
-    configurers=("cmake",),
+    configurers=("cmake", CONFIGURING),
 )
 
 
@@ -61,12 +64,20 @@ def configure(context: BuildContext) -> None:
         launcher=context.compiler_launcher,
         jobs=context.lease.width,
     )
+    doubts = Doubts.load(context.work_dir)
+    if doubts.about_configuring:
+        context.enter("configure")
+        if configures_differently(context, command(links=context.lease.links)):
+            _start_anew(context, f"{CONFIGURING} depends on {doubts.path}")
+            return
+        replace(doubts, about_configuring=False).save(context.work_dir)
     # The number of parallel links is left out: it changes no file, so it is no reason to configure again.
     digest = digest_json(command(links=1))
     if state.configured != digest:
         if state.configured:  # The caller announces only the first time.
             context.enter("configure")
-        output = context.require("configure", command(links=context.lease.links))
+        reader = {"ROCKBUILD_READER": CONFIGURING} if action.checkout else {}
+        output = context.require("configure", command(links=context.lease.links), **reader)
         if not state.configured:  # A later run skips checks, and so seems not to use their variables.
             context.note_unused(sorted(commands.unused_variables(output) & action.declared_options))
         context.work_dir.note_configured(digest)
@@ -89,10 +100,19 @@ def build(context: BuildContext) -> Diagnosis:
     """Run ninja. Under `develop`, undo its jobs and build again if the result may differ from a clean build's.
 
     It builds again at most once: undoing the jobs also removes the snapshot, so the next one has none to differ from.
+    A new work folder has neither that nor doubts.
     """
     folder = NinjaFolder(context)
     context.work_dir.checkpoint()
     diagnosis = _run_ninja(context, folder)
+    doubts = Doubts.load(context.work_dir)
+    if doubts.about_jobs:
+        is_as_before = not diagnosis.failed and folder.snapshot.exists() and update_snapshot(context, folder) is None
+        if not is_as_before:
+            _start_anew(context, f"a build command may depend on {doubts.path}")
+            context.enter("build")
+            return build(context)
+        Doubts().save(context.work_dir)
     if diagnosis.failed:
         return diagnosis
     wrongly_changed_path = None
@@ -126,18 +146,23 @@ def _undo_jobs(context: BuildContext, folder: NinjaFolder, changed: str) -> None
     The objects are kept if that is safe. Otherwise the work folder is laid out and configured anew.
     """
     reason = f"a build command that ran again changed {changed}"
-    if not written_into_source(context):
+    if not written_into_source(context.work_dir, context.inputs.source):
         is_restored = folder.keep_only_objects(context.work_dir.now())
         if is_restored:
             context.log.write(os.fsencode(f"{reason}, so all build commands except the compiles run again\n"))
             return
+    _start_anew(context, reason)
+    context.enter("build")
+
+
+def _start_anew(context: BuildContext, reason: str) -> None:
+    """Lay the work folder out anew in the middle of a run, and configure it."""
     context.require_unedited()
     context.work_dir.state.succeeded = True  # What the jobs wrote into the source is not to be set aside.
     context.open(lambda _: reason)
     set_up(context)
     context.enter("configure")
     configure(context)
-    context.enter("build")
 
 
 def install_command(context: BuildContext) -> list[str]:

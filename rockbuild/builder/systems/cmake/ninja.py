@@ -18,6 +18,7 @@ STATUS = "[%f/%t] (%s) "  # These are the numbers of finished, total and started
 _COUNTS = re.compile(rb"(?P<shown>\[(?P<ended>\d+)/\d+\] )\((?P<started>\d+)\) ")
 _JOBSERVER_NOTICES = (b"ninja: Jobserver mode detected", b"ninja: warning: Jobserver 'pipe' mode")
 _BOOKKEEPING = re.compile(r"\.ninja_\w+|install_manifest\w*\.txt")
+_CONFIGURE_LOGS = ("CMakeConfigureLog.yaml", "CMakeOutput.log", "CMakeError.log")
 _BESIDE_OBJECTS = re.compile(r"(^|/)CMakeFiles/[^/]+\.dir/")  # Depfiles and compilers' temporary files lie here.
 _CLOCK_TICK_NS = 25_000_000
 
@@ -35,6 +36,12 @@ class LogEntry(NamedTuple):
 def without_jobserver_notices(line: bytes) -> bytes:
     """Return a line of ninja's output, or nothing if it only tells of the jobserver."""
     return b"" if line.startswith(_JOBSERVER_NOTICES) else line
+
+
+def is_log(path: str) -> bool:
+    """Return whether a path of the build folder only tells what CMake or ninja did."""
+    name = os.path.basename(path)
+    return name in _CONFIGURE_LOGS or _BOOKKEEPING.fullmatch(name) is not None
 
 
 def _text(path: Path) -> str:

@@ -10,10 +10,11 @@ from pathlib import Path
 from rockbuild.basics.digests import digest_file
 from rockbuild.builder.context import BuildContext
 from rockbuild.builder.systems.cmake.ninja import NinjaFolder
+from rockbuild.builder.work_dir import WorkDir
 from rockbuild.store.file_status import signature
 from rockbuild.store.files import read_json, walk, write_json
 from rockbuild.store.snapshot import entry_at
-from rockbuild.store.tree import FOLDER
+from rockbuild.store.tree import FOLDER, Tree
 
 _BINARY_MAGIC = (b"\x7fELF", b"!<arch>\n", b"!<thin>\n")
 
@@ -44,7 +45,8 @@ def update_snapshot(context: BuildContext, folder: NinjaFolder) -> str | None:
         else:
             content = entry_at(file, status).content
         files[name] = (signature(status), content)
-    files |= {f"source/{path}": ([], content) for path, content in written_into_source(context).items()}
+    written = written_into_source(context.work_dir, context.inputs.source)
+    files |= {f"source/{path}": ([], content) for path, content in written.items()}
     write_json(folder.snapshot, {"files": files})
     if not earlier:
         return None
@@ -60,10 +62,11 @@ def _is_binary(file: Path) -> bool:
         return stream.read(8).startswith(_BINARY_MAGIC)
 
 
-def written_into_source(context: BuildContext) -> dict[str, str]:
-    """Return the content, as a tree's entry has it, of each file that the build added to its source or changed."""
-    work_dir = context.work_dir
+def written_into_source(work_dir: WorkDir, listing: Tree) -> dict[str, str]:
+    """Return the content, as a tree's entry has it, of each file that the build added to its source or changed.
+
+    `listing` is the tree that was put into the source folder.
+    """
     recent = (path for path, status in walk(str(work_dir.source)) if status.st_ctime_ns >= work_dir.state.created_ns)
     contents = {path: entry_at(work_dir.source / path).content for path in recent}
-    listing = context.inputs.source
     return {path: content for path, content in contents.items() if content != listing.get(path, FOLDER).content}
