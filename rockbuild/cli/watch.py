@@ -39,9 +39,12 @@ def keep_building(invocation: Invocation, build: Callable[[], object], command: 
                     raise
                 with contextlib.suppress(AlreadyReported):
                     invocation.answer({"dist": None, "components": {}}, [], [error])
+            if is_first:
+                # The modules and decoded trees stay for good. Searching them for cycles would stall a later build.
+                gc.collect()
+                gc.freeze()
             is_first = False
             invocation.listener(Notice(f"watching {', '.join(settings.develop)}; Ctrl-C stops"))
-            gc.collect()  # Now it delays no build.
             watch.wait(settings)
 
 

@@ -73,8 +73,9 @@ class LibraryBundler:
         self._visible = {path: entry for path, entry in mounted.items() if not path.startswith(SYSDEPS + "/")}
         self._visible.update(installed)
         # Of several libraries with one name, the last wins: the step's own, and then the one with the shortest path.
-        ranked = sorted(self._visible, key=lambda path: (path in installed, -len(path), path))
-        self._library_folders = {posixpath.basename(path): posixpath.dirname(path) for path in ranked if ".so" in path}
+        libraries = (path for path in self._visible if ".so" in path)
+        ranked = sorted(libraries, key=lambda path: (path in installed, -len(path), path))
+        self._library_folders = {posixpath.basename(path): posixpath.dirname(path) for path in ranked}
         self._has_sanitized_dependency = is_sanitized(mounted)
         self._needed_by_library: dict[str, tuple[str, ...]] = {}  # The keys are names of libraries in the tree.
         self._bundled: dict[str, _BundledLibrary] = {}  # The keys are the system's names for them.
