@@ -39,9 +39,7 @@ def readers_of_changes(
     reads = [use for use in uses if use.kind == READ and use.path in edited]
     readers = {use.reader: edited[use.path] for use in reads}
     read = {edited[use.path] for use in reads}
-    reshaped = [path for path in changed if not _is_same_kind_of_file(before.get(path), after.get(path))]
-    unread = set(changed) - read - set(reshaped)
-    resized = [path for path in sorted(unread) if before[path].size != after[path].size]
+    reshaped, resized = _with_new_status(changed, read, before, after)
     found = Readers({}, {})
     if reshaped or resized:
         tops = _outermost(reshaped, all_folders(before) & all_folders(after))
@@ -69,6 +67,13 @@ def is_any_change_used(work_dir: WorkDir, sources: Iterable[str], before: Tree, 
         if readers.by_name or readers.by_listing:
             return True
     return False
+
+
+def _with_new_status(changed: list[str], read: set[str], before: Tree, after: Tree) -> tuple[list[str], list[str]]:
+    """Return the paths that came, went or changed their type, and those that were not `read` and have a new size."""
+    reshaped = [path for path in changed if not _is_same_kind_of_file(before.get(path), after.get(path))]
+    unread = set(changed) - read - set(reshaped)
+    return reshaped, [path for path in sorted(unread) if before[path].size != after[path].size]
 
 
 def _untraced(uses: Sequence[Use]) -> set[str]:

@@ -25,7 +25,7 @@ def apply_edits(context: BuildContext, folder: NinjaFolder) -> str | None:
     after = context.inputs.source
     if before == after:
         return None
-    uses = [use for use in uses_in(work_dir.reads) if use.reader != ALWAYS_REDONE]
+    uses = uses_in(work_dir.reads)
     for path in changed_paths(before, after):
         file = work_dir.source / path
         if path in before and before[path].is_file and file.exists() and file.stat().st_nlink > 1:
@@ -81,7 +81,8 @@ def _remove_affected_outputs(
             return f"{output} may depend on {path}"
         objects.add(output)
     # A generator that runs or reads what is compiled anew may not be run again, or may build on its old files.
-    by_generators = (use for use in uses if not use.by_compile and not LINKER.fullmatch(use.reader))
+    by_jobs = (use for use in uses if use.reader != ALWAYS_REDONE)
+    by_generators = (use for use in by_jobs if not use.by_compile and not LINKER.fullmatch(use.reader))
     read_by_generators = {use.path.removeprefix(build) for use in by_generators if use.kind in (READ, UNTRACED)}
     feeds_generators = folder.with_inputs(sorted(read_by_generators & folder.rules.keys()))
     if objects & feeds_generators:
