@@ -33,6 +33,17 @@ STEP(tuned_launch) {
     EXPECT(draw<uint32_t>(ROCRAND_RNG_PSEUDO_PHILOX4_32_10, 16 * kCount, tuned) == philox(kSeed, 16 * kCount));
 }
 
+// Where the tuned block size is the default one, as Threefry's is on gfx942, both orderings share one kernel.
+STEP(shared_kernel) {
+    const auto tuned = [](rocrand_generator generator, uint32_t* numbers, size_t count) {
+        OK(rocrand_set_ordering(generator, ROCRAND_ORDERING_PSEUDO_DYNAMIC));
+        return rocrand_generate(generator, numbers, count);
+    };
+    const auto want = draw<uint32_t>(ROCRAND_RNG_PSEUDO_THREEFRY2_32_20, kCount, rocrand_generate);
+    EXPECT(want.front() != want.back());
+    EXPECT(draw<uint32_t>(ROCRAND_RNG_PSEUDO_THREEFRY2_32_20, kCount, tuned) == want);
+}
+
 // By Box and Muller's transform of each pair of uniform numbers.
 STEP(normal) {
     const auto bits = philox(kSeed, kCount);
