@@ -15,8 +15,9 @@ class SuiteRequest:
 
     goals: Sequence[str] = ()  # Test programs that are built and run in place of everything.
     programs: Sequence[str] = ()  # Test programs in the build folder that the suite does not list.
+    script: bytes | None = None  # CMake code that declares tests which the project does not.
     launcher: GpuLauncher | None = None
-    targets: Sequence[str] = ()  # What the GPU launcher is asked for, if the component has no targets of its own.
+    targets: Sequence[str] = ()  # What the tests are for, if the component has no targets of its own.
 
 
 @dataclass(frozen=True)

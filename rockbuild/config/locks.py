@@ -145,6 +145,8 @@ def _file_names(release: Release) -> Iterator[str]:
     for component in release.components.values():
         yield from (f"patches/{name}" for name in component.pin.patches)
         yield from (f"toolchain/{name}" for name in component.recipe.install.files.values())
+        if component.recipe.tests and component.recipe.tests.cmake:
+            yield f"toolchain/{component.recipe.tests.cmake}"
         for source in component.pin.all_sources:
             if source.toolchain:
                 yield from release.names_in(f"toolchain/{source.toolchain}")

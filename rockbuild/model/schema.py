@@ -242,6 +242,12 @@ class Tests(Table):
     programs: InnerPaths = Field(
         (), description="Test programs that ctest does not list, as paths in the folder where the tests are built."
     )
+    cmake: InnerPath | None = Field(
+        None,
+        description="A CMake file in `toolchain/` that declares tests which the project does not declare to ctest. "
+        "Only `rockbuild test` has CMake read it, at the first `project()` call. "
+        "The variable `ROCKBUILD_PROCESSORS` lists the GPU processors that the tests are for.",
+    )
     gpu: Gpu | None = Field(None, description="The `[gpu]` table of a component in which only the tests have GPU code.")
 
 

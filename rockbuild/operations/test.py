@@ -12,7 +12,7 @@ from rockbuild.builder.pool.history import Usage
 from rockbuild.builder.runner import built
 from rockbuild.builder.step_run import started
 from rockbuild.builder.suite import Suite, SuiteRequest
-from rockbuild.builder.systems import detected, system_of, work_dir_at
+from rockbuild.builder.systems import cmake, detected, system_of, work_dir_at
 from rockbuild.model.events import Listener
 from rockbuild.model.settings import Settings
 from rockbuild.operations.build_env import compiled_step, with_dependencies
@@ -47,9 +47,16 @@ def run_tests(
         if (goals or gpu_launcher) and build_system and not build_system.TRAITS.selects_tests:
             message = f"the build system of {step.name} cannot run its tests with --only or --launcher"
             raise UsageError("usage", message, hint=Hint("run its tests by hand in ", Subcommand(f"shell {step.name}")))
+        if step.test_script and build_system is not cmake:
+            message = f"{step.name} has tests.cmake, but is not built with CMake"
+            raise UsageError("bad-value", message, where=step.component.where("tests", "cmake"), hint="remove the key")
         work_dir = work_dir_at(session.store, session.builder.backup, session.folders.test_work_of(step.name))
         request = SuiteRequest(
-            goals=goals, programs=tests.programs, launcher=gpu_launcher, targets=session.project.targets
+            goals=goals,
+            programs=tests.programs,
+            script=step.test_script.content if step.test_script else None,
+            launcher=gpu_launcher,
+            targets=session.project.targets,
         )
         with started(session.builder, inputs, Usage(), log=".test") as step_run:
             context = BuildContext(step_run, work_dir, gpu=settings.gpu and not gpu_launcher, tests=request)

@@ -77,6 +77,7 @@ def resolve_step(
         system_packages=tuple(sorted({*packages, *inherited_packages})),
         options=options,
         added_files=_added_files(release, component),
+        test_script=_test_script(release, component, tests),
         hidden_packages=() if settings.against else _hidden_packages(release, {name, *mounts}),
         debug_info=settings.debug_info,
         epoch=settings.effective_epoch,
@@ -198,6 +199,13 @@ def _added_files(release: Release, component: Component) -> dict[str, DataFile]:
     """Read the files of the recipe's `install.files`, by the path at which each is installed."""
     files = component.recipe.install.files.items()
     return {path: _read(release, component, "toolchain", name, ("install", "files", path)) for path, name in files}
+
+
+def _test_script(release: Release, component: Component, tests: Tests | None) -> DataFile | None:
+    """Read the file that `tests.cmake` names, if there is one."""
+    if tests is None or tests.cmake is None:
+        return None
+    return _read(release, component, "toolchain", tests.cmake, ("tests", "cmake"))
 
 
 def _hidden_packages(release: Release, visible: set[str]) -> tuple[str, ...]:

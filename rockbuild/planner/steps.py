@@ -34,6 +34,7 @@ class Step:
     system_packages: tuple[str, ...]
     options: dict[str, OptionValue]  # These are the toolchain's and the declared options, still with placeholders.
     added_files: dict[str, DataFile]
+    test_script: DataFile | None  # This is the file of `tests.cmake`. Only `test` uses it, and that stores no result.
     hidden_packages: tuple[str, ...]  # These are the CMake packages of components that it does not depend on.
     debug_info: bool
     epoch: int

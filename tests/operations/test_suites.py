@@ -1,7 +1,7 @@
-"""`test` with a launcher, with named programs, and for a component whose only device code is in its tests."""
+"""`test` with a launcher, with named programs, with device code only in the tests, and with `tests.cmake`."""
 
 import pytest
-from support.stack import script
+from support.stack import script, write
 
 SUITE = """
     enable_testing()
@@ -48,3 +48,29 @@ def test_only_named_programs_are_built_and_run_with_or_without_a_launcher(suite)
     lacking = run("--launcher", "sh -c 'exit 98'", code=1)
     assert (lacking["passed"], sorted(lacking["not_run"])) == ([], ["quoted", "reversed", "unlisted"])
     assert "unknown target 'frist'" in suite.run("test", "one", "--gpu", "--only", "frist", code=1).err
+
+
+DECLARING = """
+    function(declare)
+        foreach(processor IN LISTS ROCKBUILD_PROCESSORS)
+            add_test(NAME ${processor} COMMAND %s)
+        endforeach()
+    endfunction()
+    enable_testing()
+    cmake_language(DEFER CALL declare)
+"""
+
+
+def test_a_recipes_own_file_declares_tests_and_no_build_reads_it(stack):
+    stack.add("one", tests={"cmake": "suites/one.cmake", "needs-gpu": False})
+    stack.environment["ROCKBUILD_TARGETS"] = "gfx90a:xnack+,gfx12-generic"
+    assert '"suites/one.cmake", which is not in toolchain/' in stack.run("test", "one", code=2).err
+
+    file = write(stack.root / "toolchain/suites/one.cmake", DECLARING % "true")
+    processors = ["gfx1200", "gfx1201", "gfx90a"]
+    assert sorted(stack.run("test", "one", "--json").json["passed"]) == processors
+    write(file, DECLARING % "false")
+    assert sorted(stack.run("test", "one", "--json", code=1).json["failed"]) == processors
+
+    write(file, "message(FATAL_ERROR read)")
+    stack.run("build", "one", "--with-tests")

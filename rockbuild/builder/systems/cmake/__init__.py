@@ -63,6 +63,7 @@ def configure(context: BuildContext) -> None:
         context.env_flags,
         launcher=context.compiler_launcher,
         jobs=context.lease.width,
+        includes=ctest.install_script(context),
     )
     doubts = Doubts.load(context.work_dir)
     if doubts.about_configuring:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 import shlex
+from collections.abc import Sequence
 
 from rockbuild.builder.context import fill, library_folders
 from rockbuild.builder.isolation.exec_env import ExecEnv
@@ -15,19 +16,27 @@ LANGUAGES = ("C", "CXX", "HIP")
 
 
 def configure_command(
-    action: Action, exec_env: ExecEnv, env_flags: EnvFlags, *, launcher: str, links: int, jobs: int
+    action: Action,
+    exec_env: ExecEnv,
+    env_flags: EnvFlags,
+    *,
+    launcher: str,
+    links: int,
+    jobs: int,
+    includes: Sequence[str] = (),
 ) -> list[str]:
     """Return the cmake command that configures a step.
 
     `launcher` goes before each compiler, and `links` is how many links may run at once. `jobs` is the value of the
-    recipe's jobs variable, if it has one. The action's options replace rockbuild's own, except that flags add up.
+    recipe's jobs variable, if it has one. CMake reads the files of `includes` before the project's own code.
+    The action's options replace rockbuild's own, except that flags add up.
     """
     build = action.build
     project = posixpath.normpath(f"{exec_env.path('source')}/{build.project_dir}")
     options = {name: fill(_option_text(name, value), action, exec_env) for name, value in action.options.items()}
     ours = {
         "CMAKE_INSTALL_PREFIX": action.install_prefix,
-        "CMAKE_PROJECT_TOP_LEVEL_INCLUDES": f"{exec_env.path('tools')}/provider.cmake",
+        "CMAKE_PROJECT_TOP_LEVEL_INCLUDES": ";".join([f"{exec_env.path('tools')}/provider.cmake", *includes]),
         "CMAKE_JOB_POOLS": f"rockbuild_link={links}",
         "CMAKE_JOB_POOL_LINK": "rockbuild_link",
         **{f"CMAKE_{language}_COMPILER_LAUNCHER": launcher for language in LANGUAGES},

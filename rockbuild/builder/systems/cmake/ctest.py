@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
+from rockbuild.basics.digests import digest_bytes
 from rockbuild.basics.errors import UsageError
 from rockbuild.builder.context import BuildContext, library_folders
 from rockbuild.builder.gpu_launcher import GPU_CHOICES, NOT_RUN, GpuLauncher
 from rockbuild.builder.reads import ALWAYS_REDONE
 from rockbuild.builder.suite import Suite
 from rockbuild.model.sanitizer import check_variables, symbolizer_variables
-from rockbuild.model.targets import gpu_table
+from rockbuild.model.targets import gpu_table, processor_of
 from rockbuild.model.toolchains import build_root_spec
 from rockbuild.store.files import empty_folder
+from rockbuild.store.objects import STORED_MTIME_NS
 
 # This folder of the build folder holds the report, and the suite if it is not run as the project wrote it.
 _FOLDER = "rockbuild-tests"
@@ -60,6 +62,28 @@ def test(context: BuildContext, arguments: Sequence[str]) -> Suite:
     if diagnosis.failed and not suite.failed:
         raise context.failure("run its tests", diagnosis)
     return suite
+
+
+def install_script(context: BuildContext) -> list[str]:
+    """Write the recipe's `tests.cmake` where CMake can read it, and return its path in a list, if there is one.
+
+    Its first line sets ROCKBUILD_PROCESSORS. Its name holds its digest, so that a change configures the project again.
+    """
+    if context.tests.script is None:
+        return []
+    processors = set()
+    for processor in map(processor_of, _targets(context)):
+        processors.update(gpu_table().processors[processor].covers or [processor])
+    content = f"set(ROCKBUILD_PROCESSORS {' '.join(sorted(processors))})\n".encode() + context.tests.script
+    script = context.exec_env.folders["tools"] / f"tests-{digest_bytes(content)[:12]}.cmake"
+    script.write_bytes(content)
+    os.utime(script, ns=(STORED_MTIME_NS, STORED_MTIME_NS))  # With a new time, ninja would run CMake again.
+    return [f"{context.exec_env.path('tools')}/{script.name}"]
+
+
+def _targets(context: BuildContext) -> Sequence[str]:
+    """Return the GPU targets that the tests are for."""
+    return context.action.targets or context.tests.targets or gpu_table().smoke_targets
 
 
 def _rewrite_suite(context: BuildContext, folder: Path) -> None:
@@ -124,8 +148,7 @@ def _behind_launcher(
     libraries += _link_root_libraries(exec_env.private_libraries(), scratch / "libraries")
     variables = {"LD_LIBRARY_PATH": ":".join(libraries), "HOME": str(exec_env.folders["home"])}
     variables |= check_variables(context.work_dir.prefix, str(context.work_dir.prefix))
-    targets = context.action.targets or context.tests.targets or gpu_table().smoke_targets
-    for target in targets if launcher.is_per_target else [None]:
+    for target in _targets(context) if launcher.is_per_target else [None]:
         for case in tests:
             properties = {key: outside(value) for key, value in case.properties.items()}
             # The launcher applies these two, since it may run the test elsewhere.
