@@ -11,7 +11,8 @@ CURRENT = ("--manifest", "rocm-10.1")
 
 
 def words(text):
-    return set(re.findall(r"[^\s,]+", text))
+    """Return the words of a text. Sizes are left out, since free disk space changes between two runs."""
+    return set(re.findall(r"[^\s,]+", re.sub(r"[\d.]+\s+[KMGT]iB", "", text)))
 
 
 @pytest.mark.parametrize(
