@@ -40,10 +40,10 @@ def lay_out(settings: Settings, folder: Path, *, only_configure: bool = False) -
         folders = {name: empty_folder(folder / name) for name in ("source", "build", "prefix")}
         packages = tuple({name for step in steps.values() if step.compiles for name in step.system_packages})
         session.builder.isolation.prepare(packages)
-        room = session.builder.isolation.exec_env(packages, folder, folders, {}, False)
+        exec_env = session.builder.isolation.exec_env(packages, folder, folders, {}, False)
         projects = []
         for name, step in steps.items():
-            source = f"{room.path('source')}/{name}"
+            source = f"{exec_env.path('source')}/{name}"
             finished = _result(session, steps, name)
             tree = patched_source(session, step)[1].tree if step.compiles else {}
             check_out(session.store, tree, folders["source"] / name)
@@ -51,25 +51,27 @@ def lay_out(settings: Settings, folder: Path, *, only_configure: bool = False) -
             added = {*step.recipe.install.links, *step.recipe.install.files}
             handed = finished if only_configure or not step.compiles else {path: finished[path] for path in added}
             check_out(session.store, handed, folders["source"] / f"{name}-handed")
-            copy_python_packages(step.recipe.python_packages, room.folders["tools"] / "python")
+            copy_python_packages(step.recipe.python_packages, exec_env.folders["tools"] / "python")
             arguments = ["CONFIGURE_COMMAND", "", "BUILD_COMMAND", "", "INSTALL_COMMAND", "true"]
             if step.compiles:
-                words = configure_command(action_for(session, step, None, {}), room, {}, launcher="", links=1, jobs=1)
+                words = configure_command(
+                    action_for(session, step, None, {}), exec_env, {}, launcher="", links=1, jobs=1
+                )
                 options = [word for word in words if word.startswith("-D") and not _OURS_ALONE.match(word)]
                 work = arguments[2:] if only_configure else ["INSTALL_COMMAND", "cmake", "--install", "."]
                 arguments = ["SOURCE_SUBDIR", step.build.project_dir, "CMAKE_ARGS"]
-                build = f"{room.path('build')}/{name}-prefix/src/{name}-build"
-                options = [word.replace(room.path("build"), build) for word in options]
-                arguments += [*(word.replace(room.path("source"), source) for word in options), *work]
+                build = f"{exec_env.path('build')}/{name}-prefix/src/{name}-build"
+                options = [word.replace(exec_env.path("build"), build) for word in options]
+                arguments += [*(word.replace(exec_env.path("source"), source) for word in options), *work]
             arguments += ["COMMAND", "cp", "-af", f"{source}-handed/.", PREFIX]
             projects.append(
                 external_project(name, source if step.compiles else f"{source}-handed", step.needs, arguments)
             )
         write_project(folders["source"], projects)
-        variables = room.environment | {"PYTHONPATH": f"{room.path('tools')}/python"}
+        variables = exec_env.environment | {"PYTHONPATH": f"{exec_env.path('tools')}/python"}
         variables["SOURCE_DATE_EPOCH"] = str(DEFAULT_EPOCH)
-        script = f"cmake -G Ninja {room.path('source')} && ninja -j{session.run.jobs}"
-        command = room.command(["sh", "-c", script], folder="build")
+        script = f"cmake -G Ninja {exec_env.path('source')} && ninja -j{session.run.jobs}"
+        command, variables = exec_env.launch(["sh", "-c", script], variables, folder="build")
         return ["env", "-i", *(f"{name}={value}" for name, value in variables.items()), *command]
 
 

@@ -240,10 +240,12 @@ class BuildContext(StepRun):
         self.log.write(os.fsencode(f"$ {shlex.join(command)}\n"))
         developed = bool(self.action.checkout)
         with preload.recording(self.exec_env, self.action.prefix, developed=developed) as preload_variables:
+            variables = self.exec_env.environment | preload_variables | job_variables | environment
+            launch = self.exec_env.launch(command, variables, folder="build")
             result = self.builder.run.supervisor.run(
-                self.exec_env.command(command, folder="build"),
+                launch.command,
                 cwd=self.work_dir.build,
-                env=self.exec_env.environment | preload_variables | job_variables | environment,
+                env=launch.environment,
                 on_line=on_line,
                 pass_fds=lease.pipe,
                 owner=self.name,

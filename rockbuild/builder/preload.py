@@ -35,8 +35,9 @@ def _compile_library(run: Run, exec_env: ExecEnv) -> Entry:
     tmp = exec_env.folders["tmp"]
     for name in _SOURCES:
         shutil.copyfile(TOOLCHAIN / name, tmp / name)
-    command = exec_env.command(["gcc", "-shared", "-fPIC", "-o", "reads.so", *_SOURCES, "-ldl"], folder="tmp")
-    result = run.supervisor.run(command, cwd=tmp, env=exec_env.environment)
+    words = ["gcc", "-shared", "-fPIC", "-o", "reads.so", *_SOURCES, "-ldl"]
+    launch = exec_env.launch(words, exec_env.environment, folder="tmp")
+    result = run.supervisor.run(launch.command, cwd=tmp, env=launch.environment)
     if result.code:
         message = "gcc cannot compile a small C library"
         hint = Hint(Subcommand("doctor"), " lists what this host lacks")

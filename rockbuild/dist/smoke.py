@@ -208,10 +208,10 @@ class Smoke:
     def _execute(self, name: str, words: list[str], exec_env: ExecEnv, environment: dict[str, str]) -> Exit:
         """Check the build root, wait for a slot of the job pool, and run a command in the folder "build"."""
         self.builder.isolation.prepare(())
-        command = exec_env.command(words, folder="build")
+        command, variables = exec_env.launch(words, environment, folder="build")
         work = exec_env.folders["build"]
         with self.leased(name):
-            return self.builder.run.supervisor.run(command, cwd=work, env=environment, owner=f"smoke-{name}")
+            return self.builder.run.supervisor.run(command, cwd=work, env=variables, owner=f"smoke-{name}")
 
     def report(self, name: str, result: Exit) -> tuple[tuple[str, ...], Path]:
         """Write a script's output to the named log. Return the lines that best explain a failure, and the log."""

@@ -54,8 +54,6 @@ def prepared_shell(
                     listener(Notice(f"{error}; see {step_run.log.name}", warning=True))
         exec_env = context.exec_env
         folders = {variable: exec_env.path(name) for variable, name in _FOLDER_VARIABLES.items()}
-        yield ShellProcess(
-            command=exec_env.command(command or ["bash", "--norc"], folder="build", interactive=True),
-            folder=context.work_dir.build,
-            environment=exec_env.environment | folders | {"PS1": rf"({step.name}) \w\$ "},
-        )
+        variables = exec_env.environment | folders | {"PS1": rf"({step.name}) \w\$ "}
+        launch = exec_env.launch(command or ["bash", "--norc"], variables, folder="build", interactive=True)
+        yield ShellProcess(launch.command, context.work_dir.build, launch.environment)

@@ -33,6 +33,16 @@ assert socket.socket().connect_ex(("127.0.0.1", {server.url.rpartition(":")[2]})
     assert "one" in sandboxed.build("aside", "one", "--gpu", "--no-verify", env={"DECOY": "1"}).built
 
 
+def test_a_failure_in_the_sandbox_shows_its_own_cause(sandboxed):
+    """The library that a step preloads exists only in the sandbox, so bubblewrap must not be asked to load it."""
+    sandboxed.add_library("base", "1")
+    with (sandboxed.source("base") / "CMakeLists.txt").open("a") as file:
+        file.write("\nfind_package(ZLIB REQUIRED)")
+    said = sandboxed.build("base", code=1).err
+    assert "Could NOT find ZLIB" in said and "base.system-packages=zlib1g-dev" in said
+    assert "ld.so" not in sandboxed.run("log", "base").out
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_no_job_in_the_sandbox_outlives_it(sandboxed, number):
     name = f"held{uuid.uuid4().hex}"

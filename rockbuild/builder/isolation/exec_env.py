@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from rockbuild.planner.steps import PREFIX
 from rockbuild.store.files import empty_folder
@@ -13,6 +13,13 @@ from rockbuild.store.files import empty_folder
 INSIDE = "/rockbuild"
 _PLACES = {"prefix": PREFIX, "tmp": "/tmp"}
 _END_OF_NAME = r"(?![\w-]|\.\w)"  # A full stop may end a sentence.
+
+
+class Launch(NamedTuple):
+    """The command line and the variables of a process to start on this machine."""
+
+    command: list[str]
+    environment: dict[str, str]
 
 
 class ExecEnv(ABC):
@@ -40,8 +47,10 @@ class ExecEnv(ABC):
         """Return `path(name)` without symbolic links, as a command's getcwd would give it."""
 
     @abstractmethod
-    def command(self, words: Sequence[str], *, folder: str, interactive: bool = False) -> list[str]:
-        """Return the command that runs `words` here. The caller starts it in the real place of `folder`."""
+    def launch(
+        self, words: Sequence[str], variables: Mapping[str, str], *, folder: str, interactive: bool = False
+    ) -> Launch:
+        """Return how to run `words` here with `variables`. The caller starts it in the real place of `folder`."""
 
     @abstractmethod
     def find_program(self, name: str) -> str | None:

@@ -13,7 +13,7 @@ from rockbuild.basics.errors import UsageError
 from rockbuild.builder.finish.elf import is_host_elf
 from rockbuild.builder.host_system import absent_cxx_library, fingerprint, include_folders, library_folders
 from rockbuild.builder.isolation.buildroot import BuildRoots, Library
-from rockbuild.builder.isolation.exec_env import ExecEnv, scratch_folders
+from rockbuild.builder.isolation.exec_env import ExecEnv, Launch, scratch_folders
 from rockbuild.builder.options import MachineOptions
 from rockbuild.builder.reads import Use, uses_in
 from rockbuild.builder.tools import BuildTools, host_tools, pinned_tools
@@ -52,8 +52,10 @@ class HostEnv(ExecEnv):
     def resolved_path(self, name: str) -> str:
         return os.path.realpath(self.folders[name])
 
-    def command(self, words: Sequence[str], *, folder: str, interactive: bool = False) -> list[str]:
-        return list(words)
+    def launch(
+        self, words: Sequence[str], variables: Mapping[str, str], *, folder: str, interactive: bool = False
+    ) -> Launch:
+        return Launch(list(words), dict(variables))
 
     def find_program(self, name: str) -> str | None:
         return shutil.which(name, path=self.environment["PATH"])

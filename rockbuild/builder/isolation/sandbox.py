@@ -9,7 +9,7 @@ from typing import IO
 
 from rockbuild.basics.units import MIB
 from rockbuild.builder.isolation.buildroot import LIBRARY_FOLDER, BuildRoots, Library
-from rockbuild.builder.isolation.exec_env import INSIDE, ExecEnv, fixed_path, scratch_folders
+from rockbuild.builder.isolation.exec_env import INSIDE, ExecEnv, Launch, fixed_path, scratch_folders
 from rockbuild.builder.options import MachineOptions
 from rockbuild.builder.reads import Use
 from rockbuild.builder.tools import BuildTools, pinned_tools
@@ -47,9 +47,19 @@ class SandboxEnv(ExecEnv):
     def resolved_path(self, name: str) -> str:
         return fixed_path(name)
 
-    def command(self, words: Sequence[str], *, folder: str, interactive: bool = False) -> list[str]:
+    def launch(
+        self, words: Sequence[str], variables: Mapping[str, str], *, folder: str, interactive: bool = False
+    ) -> Launch:
+        command = [*self._sandbox_command, "--chdir", self.path(folder)]
+        inherited = {}
+        for name, value in variables.items():
+            # The loader's variables name paths of the sandbox, so they must not apply to bubblewrap itself.
+            if name.startswith("LD_"):
+                command += ["--setenv", name, value]
+            else:
+                inherited[name] = value
         start = ["--"] if interactive else ["--as-pid-1", "--", *_INIT]
-        return [*self._sandbox_command, "--chdir", self.path(folder), *start, *words]
+        return Launch([*command, *start, *words], inherited)
 
     def find_program(self, name: str) -> str | None:
         is_there = shutil.which(f"{self._root}/usr/bin/{name}")
