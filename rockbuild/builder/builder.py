@@ -40,7 +40,9 @@ class Builder:
         return timed_records(self.release)
 
     def _record_of(self, step: Step) -> VerificationRecord | None:
-        return self._timed_records.get(step.name) if step.compiles else None
+        # The record timed the plain recipe. A profile's recipe may compile far more.
+        is_comparable = step.compiles and not step.component.has_profile_recipe
+        return self._timed_records.get(step.name) if is_comparable else None
 
     @cached_property
     def isolation(self) -> Isolation:

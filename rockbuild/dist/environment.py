@@ -26,7 +26,7 @@ def tree_variables(tree: Path, present: Mapping[str, str], *, for_command: bool 
         raise RockbuildError(
             "no-tree",
             f"there is no built ROCm tree at {tree}",
-            hint=Hint("run ", Subcommand("build"), ", or check --build-dir"),
+            hint=Hint("if you built it elsewhere, name that folder with --build-dir; or run ", Subcommand("build")),
         )
     if os.pathsep in str(tree):
         raise RockbuildError("bad-path", f"{tree} has a colon in it, so it cannot be on PATH", hint="move the tree")

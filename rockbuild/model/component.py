@@ -31,6 +31,11 @@ class Component:
     profile_recipes: Mapping[str, Recipe] = field(default_factory=dict)
     profile: str | None = None  # This is set once a profile has been chosen.
 
+    @property
+    def has_profile_recipe(self) -> bool:
+        """Whether the chosen profile has changed the recipe."""
+        return self.profile in self.profile_recipes
+
     def where(self, *keys: str | int) -> str:
         """Return the file and line that gave this component the value at `keys`."""
         for table in [("in-profile", self.profile), ()] if self.profile else [()]:

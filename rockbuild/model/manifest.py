@@ -143,8 +143,9 @@ class Manifest(Table):
     unset: Keys = Field((), description='Single inherited exclusions to lift, as `"exclude-targets.gfx950"`.')
     profiles: dict[Name, Names] = Field(
         {},
-        description="Named sets of components, as `name = [components]`. If none is called `default`, every "
-        "component is built by default.",
+        description="Named sets of components, as `name = [components]`. A list may also name an inherited or "
+        "earlier profile, which stands for its components. If no profile is called `default`, every component is "
+        "built by default.",
     )
     components: dict[Name, Pin] = Field({}, description="The pin of each component, by its name.")
     recipes: dict[Name, Recipe] = Field(

@@ -70,6 +70,11 @@ class Release:
         if name is None:
             hint = suggest(spelling, self.components, Hint(Subcommand("list"), " shows its components"))
             hint = _offer_releases(lambda other: other.lookup(spelling) is not None) or hint
+            if spelling in self.profiles:
+                hint = f"that is a profile; pass --profile {spelling}"
+            recipe = self._find(f"components/{spelling}.toml")
+            if recipe and not recipe.is_relative_to(DATA / "components"):
+                hint = f"{recipe} is only its recipe; also add [components.{spelling}] with a source to your manifest"
             raise UsageError("unknown-component", f'{self.name} has no component "{spelling}"', hint=hint)
         return self.components[name]
 
@@ -187,13 +192,20 @@ def _excluded_targets(chain: Chain) -> dict[str, str]:
 
 
 def _profiles(release: Release, chain: Chain) -> dict[str, tuple[str, ...]]:
-    """Return the members of each profile by their canonical names. The default profile is all, unless it is given."""
-    profiles = {}
+    """Return the members of each profile by their canonical names. The default profile is all, unless it is given.
+
+    A list may name a profile that is already defined, which then stands for its members.
+    """
+    profiles: dict[str, tuple[str, ...]] = {}
     for file, manifest in reversed(chain):
         for profile, spellings in manifest.profiles.items():
-            profiles[profile] = tuple(
-                _profile_member(release, file, profile, index, spelling) for index, spelling in enumerate(spellings)
-            )
+            members: list[str] = []
+            for index, spelling in enumerate(spellings):
+                if spelling in profiles and not release.lookup(spelling):
+                    members += profiles[spelling]
+                else:
+                    members.append(_profile_member(release, file, profile, index, spelling))
+            profiles[profile] = tuple(dict.fromkeys(members))
     profiles.setdefault("default", tuple(release.components))
     for component in release.components.values():
         for profile in component.profile_recipes.keys() - profiles.keys():

@@ -55,6 +55,7 @@ def _explain(error: ErrorDetails, model: type[Table], file: TomlFile) -> UsageEr
     if error["type"] == "extra_forbidden":
         known = _keys_at(model, error["loc"][:-1])
         hint = suggest(str(keys[-1]), known, f"the keys here are {', '.join(known)}")
+        hint = _hint_to_move(model, error["loc"]) or hint
         return UsageError("unknown-key", f'unknown key "{name}"', where=where, hint=hint)
     if error["type"] == "missing":
         hint = "start the file with: format = 1" if name == "format" else f"add it; {_REFERENCE}"
@@ -64,6 +65,17 @@ def _explain(error: ErrorDetails, model: type[Table], file: TomlFile) -> UsageEr
     if error["type"] == "literal_error":
         problem = f'expected {error["ctx"]["expected"]}, not "{error["input"]}"'
     return UsageError("bad-value", f"{name}: {problem}" if name else problem, where=where, hint=_REFERENCE)
+
+
+def _hint_to_move(model: type[Table], location: KeyPath) -> str | None:
+    """Return a hint if an unknown key belongs to a table that encloses its own. Appending a line leads to that."""
+    key = location[-1]
+    for depth in reversed(range(len(location) - 1)):
+        if key in _keys_at(model, location[:depth]):
+            table = ".".join(map(str, location[:depth]))
+            place = f"directly under [{table}]" if table else "to the top of the file, above the first [table]"
+            return f"move {key} {place}"
+    return None
 
 
 def _as_written(location: KeyPath, file: TomlFile) -> KeyPath:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 from rockbuild.basics.errors import RockbuildError, UsageError, from_os_error
+from rockbuild.basics.hints import Hint, Subcommand
 from rockbuild.config.saved_settings import save_settings
 from rockbuild.dist.assemble import TreeRecord, check_ownership
 from rockbuild.dist.kernels import GpuRequest
@@ -47,6 +48,18 @@ def plan_for(project: Project, names: Sequence[str], dependents: bool, listener:
     return planned
 
 
+def _warn_of_removals(planned: Plan, listener: Listener) -> None:
+    """Name the tree's components that a build of the profile takes out, since a user's program may need them."""
+    settings = planned.project.settings
+    if planned.named:
+        return
+    removed = [name for name in TreeRecord.load(settings.folders).components if name not in planned.members]
+    if removed:
+        message = f"building the profile {settings.profile} removes these from the ROCm tree: {', '.join(removed)}"
+        hint = Hint("to add one again, name it, as in ", Subcommand(f"build {removed[-1]}"))
+        listener(Notice(message, hint, warning=True))
+
+
 def _dependents_to_build(project: Project, names: Sequence[str]) -> list[str]:
     """Return the dependents of the named components that the profile or the tree has, and that suit the targets."""
     wanted = {*profile_members(project), *TreeRecord.load(project.settings.folders).components}
@@ -66,6 +79,7 @@ def plan(settings: Settings, names: Sequence[str], dependents: bool, listener: L
     """Say which components a build would take from the cache, which it would build and why, and how long it takes."""
     project = load_project(settings)
     planned = plan_for(project, names, dependents, listener)
+    _warn_of_removals(planned, listener)
     outcome = Outcome(settings.dist)
     with opened(project, listener) as session:
         base_tree = borrow(session, planned)
@@ -112,6 +126,7 @@ def _build_once(
     started_ns = time.time_ns()
     project = load_project(settings)
     planned = plan_for(project, names, dependents, listener)
+    _warn_of_removals(planned, listener)
     GpuRequest.of(settings)  # A wrong --launcher is refused before the build.
     check_ownership(settings.folders)
     with opened(project, listener, holding=True) as session:

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+import tomlkit
+
 from rockbuild.basics.errors import UsageError
 from rockbuild.engine.session import opened
 from rockbuild.model.component import Component
@@ -125,3 +127,7 @@ def _write_origin(pin: Any, component: Component, origin: dict[str, str], *, kee
             del source[key]
     # An address that stays keeps its spelling, which may be a relative path.
     source.update({key: value for key, value in origin.items() if not (keep_address and key == "git")})
+    if isinstance(pin["source"], tomlkit.items.InlineTable):  # The edits leave its spacing ragged.
+        tidy = tomlkit.inline_table()
+        tidy.update(source.unwrap())
+        pin["source"] = tidy

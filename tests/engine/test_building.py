@@ -66,6 +66,15 @@ def test_only_named_components_and_their_needs_are_built_and_the_rest_is_kept(ch
     assert not (chain.dist / "share/middle").exists() and (chain.dist / "share/aside").exists()
 
 
+def test_building_a_smaller_profile_says_what_it_removes(chain):
+    chain.document["profiles"] = {"default": ["base"]}
+    chain.save()
+    chain.build("middle")
+    warning = "removes these from the ROCm tree: middle\n"
+    assert warning in chain.plan().err and warning in chain.build().err
+    assert not (chain.dist / "share/middle").exists() and "removes" not in chain.build().err
+
+
 def test_a_failed_build_says_that_the_tree_is_unchanged(chain):
     chain.build()
     before = snapshot(chain.dist)

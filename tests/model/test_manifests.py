@@ -17,6 +17,7 @@ CLEAN = 'format = 1\nversion = "1.0"\n\n[components.one]\nsource = { path = "../
     [
         (CLEAN + 'patchs = ["x"]\n', 6, 'unknown key "components.one.patchs"', '"patches"'),
         (CLEAN + 'depends = [\n  "onee",\n]\n', 7, 'one depends on "onee", which no component provides', '"one"'),
+        (CLEAN + '[components.one.build]\ndepends = ["x"]\n', 7, "unknown key", "directly under [components.one]"),
         (CLEAN + "version = 6.10\n", 6, "put it in quotes", ""),
         (CLEAN + "version = \u201c6\u201d\n", 6, "not valid TOML", "typographic"),
         (CLEAN + 'patches = "one/absent.patch"\n', 6, "not in patches/", "expected it at"),
@@ -52,6 +53,20 @@ def test_errors_have_file_line_and_hint(stack, text, line, message, hint):
 def test_limits(stack, text, reason):
     write(stack.manifest, text)
     assert stack.plan(code=2).reason == reason
+
+
+def test_a_profile_can_add_to_the_one_that_it_inherits(stack):
+    for name in ("one", "two", "three"):
+        stack.add(name)
+    stack.document["profiles"] = {"default": ["one"]}
+    stack.save()
+    text = 'format = 1\nextends = "./toy.toml"\nprofiles.default = ["default", "two"]\n'
+    site = write(stack.manifest.with_name("site.toml"), text)
+    assert stack.plan("--manifest", site).statuses.keys() == {"one", "two"}
+
+    write(stack.root / "components/four.toml", 'summary = "no pin"')
+    assert "add [components.four]" in stack.plan("four", code=2).err
+    assert "--profile default" in stack.plan("default", code=2).err
 
 
 def test_a_cycle_is_shown_as_its_path(chain):

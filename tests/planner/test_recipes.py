@@ -39,6 +39,7 @@ def test_a_profile_changes_a_recipe_and_its_lock_keeps_the_change(stack):
     stack.document["profiles"] = {"default": ["one"], "fast": ["one"]}
     stack.pin("one", **{"in-profile": {"fast": tuned}})
     assert (stack.build().built, stack.text("one")) == ({"one"}, "plain")
+    assert stack.plan("--profile", "fast").json["components"]["one"]["seconds"] is None  # It was never timed.
     assert (stack.build("--profile", "fast").built, stack.text("one")) == ({"generator", "one"}, "tuned")
     stack.run("package", "--compression", "gzip")
     lock = next(stack.root.glob("build/packages/*.lock"))

@@ -75,6 +75,8 @@ class History:
         # A changed declaration is the user's word against the measurement, so it starts the learning anew.
         declared = (build.memory_per_job, build.memory_per_link)
         subject = [step.name, step.prebuilt, build.type, step.debug_info, build.asan, declared]
+        if step.component.has_profile_recipe:
+            subject.append(step.component.profile)
         # A checkout may hold any source, so its builds say nothing of the pinned one's.
         return [*subject, "develop"] if step.checkout else subject
 
