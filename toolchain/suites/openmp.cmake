@@ -53,13 +53,15 @@ function(rockbuild_declare_offload_tests)
   set(LIBOMPTARGET_LLVM_LIBRARY_INTDIR "${rockbuild_llvm}/lib")
   configure_file("${CMAKE_SOURCE_DIR}/test/lit.site.cfg.in" "${CMAKE_BINARY_DIR}/suite/offload.cfg" @ONLY)
   # A program that finds no GPU would compute on the host, and pass.
-  rockbuild_declare_lit_tests("${CMAKE_SOURCE_DIR}/test" "${CMAKE_BINARY_DIR}/suite/offload.cfg" [[
+  rockbuild_declare_lit_tests("${CMAKE_SOURCE_DIR}/test" "${CMAKE_BINARY_DIR}/suite/offload.cfg" [=[
 import subprocess
 listing = subprocess.run([lit_config.params['llvm'] + '/bin/offload-arch'], stdout=subprocess.PIPE, text=True)
 if 'gfx' not in listing.stdout:
     lit_config.fatal('these tests need an AMD GPU, and offload-arch finds none')
 config.amdgpu_test_arch = next(gpu for gpu in listing.stdout.split() if gpu.startswith('gfx'))
-config.test_extra_flags += ' --offload-arch=' + config.amdgpu_test_arch]])
+config.test_extra_flags += ' --offload-arch=' + config.amdgpu_test_arch
+# Kernels that are compiled at run time are linked by the lld on PATH.
+config.environment['PATH'] = lit_config.params['llvm'] + '/bin:' + config.environment['PATH']]=])
 endfunction()
 
 function(rockbuild_declare_tests)
