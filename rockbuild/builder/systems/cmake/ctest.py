@@ -71,7 +71,7 @@ def install_script(context: BuildContext) -> list[str]:
     """
     if context.tests.script is None:
         return []
-    processors = set()
+    processors: set[str] = set()
     for processor in map(processor_of, _targets(context)):
         processors.update(gpu_table().processors[processor].covers or [processor])
     content = f"set(ROCKBUILD_PROCESSORS {' '.join(sorted(processors))})\n".encode() + context.tests.script
