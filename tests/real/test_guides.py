@@ -1,7 +1,9 @@
 """The commands of the getting-started page and the five guides, run from the pages themselves on real ROCm."""
 
 import os
+import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -50,8 +52,13 @@ GUIDES = [
     Page(
         "nightlies.md",
         skipped={"sudo apt-get": "It needs root. `ci/test --services` installs from a signed repository."},
-        # As above. The stages would push LLVM too, since ROCr is built with it.
-        replaced={"--push --profile core": "--push rocm-cmake", "--profile core": "rocr"},
+        replaced={
+            # As above. The stages would push LLVM too, since ROCr is built with it.
+            "--push --profile core": "--push rocm-cmake",
+            "--profile core": "rocr",
+            # Other tests share the installed wheel, so go on with the tests' own rockbuild, which has the packages.
+            "python -m pip install obstore cryptography": f"PATH={shlex.quote(str(Path(sys.executable).parent))}:$PATH",
+        },
     ),
     # hwloc and ROCm SMI take minutes to compile.
     Page("adding-a-component.md", replaced={"build hwloc": "plan hwloc"}),

@@ -16,7 +16,7 @@ UNSTABLE = re.compile(
     | (?<=\da)\d{8}                              # a nightly's date
     | (?<=/)\d{4}-                               # a patch's number
     | (\d+\ (built|cached),?\ )+in\ [\d.ms\ ]+   # what the cache had, and the time
-    | \d+\ paths
+    | \d+\ files
     | glibc\ \S+ | \b3\.1\d\.\d+                 # the host's glibc and Python
     """
 )
