@@ -74,11 +74,14 @@ class Page:
         started = [(step, log.read_text()) for step, log in zip(steps, logs, strict=True) if log.exists()]
         assert ran.returncode == 0, f"{self.name} stops at:\n{started[-1][0].commands}\n{started[-1][1]}"
         for step, printed in started:
-            lines = iter(stable_lines(printed.replace(str(folder.parent), "/home/you")))
-            # Each search goes on from the line that the last one found, so the order counts.
-            missing = [line for line in stable_lines(step.shown) if line != "..." and line not in lines]
-            assert not missing, f"{self.name} shows {missing[0]!r} for:\n{step.commands}\nIt prints:\n{printed}"
+            rest = stable(printed.replace(str(folder.parent), "/home/you"))
+            for line in step.shown.splitlines():
+                if line not in ("", "..."):
+                    _, found, after = rest.partition(stable(line))
+                    assert found, f"{self.name} shows {line!r} for:\n{step.commands}\nIt prints:\n{printed}"
+                    rest = f" {after}"
 
 
-def stable_lines(text):
-    return [" ".join(UNSTABLE.sub("*", line).split()) for line in text.splitlines()]
+def stable(text):
+    """Return the words between single spaces, since the length of a path decides where a message wraps."""
+    return f" {UNSTABLE.sub('*', ' '.join(text.split()))} "
