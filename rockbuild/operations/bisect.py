@@ -57,6 +57,9 @@ class _Trials:
     session: Session
     command: Sequence[str]
     verdicts: dict[str, _Verdict] = field(default_factory=dict)  # The key is the digest of the lock.
+    # Once the bad lock is known to build, a candidate that does not build has some other fault.
+    skips_failed_builds: bool = False
+    last_build_passed: bool = False
 
     def judge(self, candidate: Candidate) -> _Verdict:
         """Return a candidate's verdict. If it has none yet, try it and tell the user."""
@@ -68,6 +71,17 @@ class _Trials:
             suffix = f" ({explanation})" if explanation else ""
             self.session.listener(Notice(f"{candidate.label}: {verdict}{suffix}"))
         return self.verdicts[digest]
+
+    def check_ends(self, good: Candidate, bad: Candidate) -> None:
+        """Fail unless the two ends are good and bad. How the bad end fails decides what counts as bad from then on."""
+        hint = "the good lock comes first, and COMMAND must exit with 0 for it alone"
+        if self.judge(good) is not _Verdict.GOOD:
+            raise RockbuildError("bisect", f"{good.label} is not good", hint=hint)
+        if self.judge(bad) is not _Verdict.BAD:
+            if not self.command:
+                hint = "it builds and passes its checks; if a test of yours fails on it, give that command after --"
+            raise RockbuildError("bisect", f"{bad.label} is not bad", hint=hint)
+        self.skips_failed_builds = self.last_build_passed
 
     def search(self, candidates: Sequence[Candidate]) -> tuple[int, int]:
         """Return the indexes of the last good candidate and of the first bad one.
@@ -104,8 +118,10 @@ class _Trials:
                 raise failure
             if candidate.is_mixed and failure.reason in _MISMATCH_REASONS:
                 return _Verdict.SKIPPED, failure.message
+        self.last_build_passed = outcome.ok
         if not outcome.ok:
-            return _Verdict.BAD, str(outcome.errors[0])
+            verdict = _Verdict.SKIPPED if self.skips_failed_builds else _Verdict.BAD
+            return verdict, str(outcome.errors[0])
         if not self.command:
             return _Verdict.GOOD, ""
         return self._run_command(settings)
@@ -151,11 +167,7 @@ def bisect(
     with opened(load_project(settings), listener, holding=True) as session:
         claim_folder(settings.build_dir / "bisect", "--build-dir")
         trials = _Trials(session, command)
-        for end, expected in ((good_end, _Verdict.GOOD), (bad_end, _Verdict.BAD)):
-            verdict = trials.judge(end)
-            if verdict is not expected:
-                hint = "the good lock comes first, and COMMAND must exit 0 for it alone"
-                raise RockbuildError("bisect", f"{end.label} is not {expected}", hint=hint)
+        trials.check_ends(good_end, bad_end)
         last_good, first_bad = trials.search(candidates)
         if first_bad == last_good + 1 and candidates[first_bad].component:
             commits = _candidates_by_commit(session.fetcher.repositories, candidates[last_good], candidates[first_bad])

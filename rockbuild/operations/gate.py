@@ -26,4 +26,4 @@ def run_against_tree(supervisor: Supervisor, settings: Settings, command: Sequen
             return supervisor.run(command, env=environment, on_line=write).code
         except (FileNotFoundError, PermissionError) as error:  # The program may no longer be installed.
             message = f'cannot run "{command[0]}": {error.strerror}'
-            raise RockbuildError("gate", message, hint="check its path") from None
+            raise RockbuildError("gate", message, hint="check its path, and that it is executable (chmod +x)") from None

@@ -30,6 +30,7 @@ _PROTOCOLS = "file:git:http:https:ssh"
 _TIMEOUT_VARIABLES = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "600"}
 _HISTORY_DEPTHS = (256, 4096, 65536)
 _SHA1_LENGTH = 40
+_MOST_BRANCHES_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,13 @@ class GitClient:
             if commit := references.get(f"{prefix}{reference}^{{}}") or references.get(f"{prefix}{reference}"):
                 return commit
         known = [name.split("/", 2)[-1] for name in references if not name.endswith("^{}")]
-        hint = suggest(reference.removeprefix("refs/heads/"), known, "give a tag, a branch, or a commit ID in full")
-        raise UsageError("unknown-reference", f'{shown_url} has no tag or branch "{reference}"', hint=hint)
+        branches = [name.removeprefix("refs/heads/") for name in references if name.startswith("refs/heads/")]
+        advice = "give a tag, a branch, or a commit ID in full"
+        if 0 < len(branches) <= _MOST_BRANCHES_NAMED:
+            advice += f"; its branches are {', '.join(branches)}"
+        wanted = reference.removeprefix("refs/heads/")
+        hint = suggest(wanted, known, advice)
+        raise UsageError("unknown-reference", f'{shown_url} has no tag or branch "{wanted}"', hint=hint)
 
     def fetch_commit(self, url: str, commit: str, *, submodules: bool | tuple[str, ...], depth: int = 0) -> Tree:
         """Store a commit's files, and return their tree.

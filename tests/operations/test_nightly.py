@@ -115,6 +115,20 @@ def test_bisect_asks_the_command_and_honours_skips(upstream):
     assert upstream.run("bisect", "--json", upstream.manifest, bad, code=2).reason == "bad-lock"
 
 
+def test_bisect_does_not_blame_a_mended_build_failure_for_a_failed_test(upstream):
+    good = night(upstream, 1, "base").json["lock"]
+    project = (upstream.mono / "base/CMakeLists.txt").read_text()
+    change(upstream.mono, "base/notes", "", "Harmless")
+    change(upstream.mono, "base/CMakeLists.txt", "typo(", "Make a typo")
+    change(upstream.mono, "base/CMakeLists.txt", project, "Mend the typo")
+    culprit = change(upstream.mono, "base/data.txt", "wrong\n", "Break the test")
+    bad = night(upstream, 2, "base").json["lock"]
+    test = '! grep -q wrong "$ROCM_PATH/share/base/data.txt"'
+    assert upstream.run("bisect", "--json", good, bad, "--", "sh", "-c", test).json["commit"] == culprit
+    assert "give that command after --" in upstream.run("bisect", good, bad, code=1).err
+    assert "extra argument" in upstream.run("bisect", good, bad, bad, "--", "true", code=2).err
+
+
 def test_bisect_blames_a_patch_and_not_the_commits_beside_it(upstream):
     good = night(upstream, 1).json["lock"]
     upstream.patch("base", diff("data.txt", "base\n", "wrong\n"))

@@ -141,24 +141,23 @@ def _refuse_what_locks_decide(invocation: Invocation, reason: str, *groups: str,
         invocation.refuse(f"{reason}, and --set may only supply secrets", "overrides", hint=hint)
 
 
-@subcommand("bisect", "build_dir", "cache_dir", "host", "require_sandbox", NETWORK, "jobs", "memory")
+@subcommand("bisect", "build_dir", "cache_dir", "host", "require_sandbox", NETWORK, "jobs", "memory", takes_gate=True)
 @click.argument("good", metavar="GOOD", type=_Place())
-@click.argument("bad", metavar="BAD", type=_Place())
-@click.argument("words", nargs=-1, metavar="[-- COMMAND...]")
-def bisect_command(invocation: Invocation, good: str, bad: str, words: tuple[str, ...]) -> None:
+@click.argument("bad", metavar="BAD [-- COMMAND...]", type=_Place())
+def bisect_command(invocation: Invocation, good: str, bad: str, gate: tuple[str, ...]) -> None:
     """Find the component and the commit that broke a nightly.
 
     GOOD and BAD are lock files or the folders of published nightlies, on this machine or on S3. rockbuild builds
     versions between the two. A version is bad if it fails to build or to pass its checks.
 
     If you give a COMMAND, it runs with each version's ROCm on its paths. Exit code 0 means good, 125 skips the version,
-    and any other code means bad.
+    and any other code means bad. If BAD builds and fails only your COMMAND, a version that fails to build is skipped.
     """
     from rockbuild.operations.bisect import bisect
 
     _refuse_what_locks_decide(invocation, "the two lock files decide what is built", VARIANT)
     with invocation.watching() as listener:
-        suspects, trials = bisect(invocation.settings, good, bad, words, listener)
+        suspects, trials = bisect(invocation.settings, good, bad, gate, listener)
     culprit = suspects[0] if len(suspects) == 1 else None
     components = list({suspect.component for suspect in suspects})
     document = {
