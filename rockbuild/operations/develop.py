@@ -44,7 +44,8 @@ def start(
         else:
             folder = _source_folder(step, checkout)
             if step.patches:
-                listener(Notice(f"{folder} is built as it is; the release's patches are not applied to it"))
+                message = f"{folder} is built as it is; the release's patches are not applied to it"
+                listener(Notice(message, "a checkout that rockbuild made already has them, as commits"))
         save_settings(replace(project.chosen, develop={**settings.develop, step.name: str(folder)}))
     note_checkout(settings.build_dir, checkout, folder)
     return step.name, folder

@@ -56,6 +56,12 @@ def export_patches(settings: Settings, spelling: str, since: str | None, listene
                 hint="patches are made from the commits of a git repository",
                 details=str(error).splitlines()[:5],
             ) from None
+        if not exported and kept_count < len(step.patches):  # The checkout is most likely on another branch.
+            raise UsageError(
+                "usage",
+                f"{folder} has no new commits, and lacks the patch {step.patches[kept_count].name}",
+                hint="switch to the branch that has your commits; to drop a patch, remove it from your manifest",
+            )
         added = _name_patches(project.release, step, root, kept_count, exported)
         series = [*step.patches[:kept_count], *added]
         source_digest = session.fetcher.source(step)
@@ -70,7 +76,8 @@ def export_patches(settings: Settings, spelling: str, since: str | None, listene
             set_list(pin, "patches", names)
     for patch in step.patches:
         if patch.name not in names:
-            listener(Notice(f"{patch.name} is no longer listed, since the checkout's commits replace it", warning=True))
+            message = f"{patch.name} is no longer listed, since the checkout's commits replace it"
+            listener(Notice(message, "its file stays; delete that file if it is yours", warning=True))
     return [patch.path for patch in added]
 
 

@@ -40,6 +40,8 @@ def test_an_edit_is_committed_exported_and_built_from_the_pin(stack, site):
     assert (stack.root / saved).read_text() == earlier
     assert [path.name for path in (stack.root / "site/patches/one").iterdir()] == ["0002-say-three.patch"]
     assert "# What stands here overrides" in stack.overlay.read_text()
+    git(checkout, "switch", "-q", "--detach", "HEAD~")
+    assert "switch to the branch" in site("patch", "export", "one", code=2).err
 
     site("develop", "--stop", "one")
     site("build")
