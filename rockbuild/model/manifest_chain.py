@@ -58,9 +58,12 @@ def _manifest_path(reference: str, extender: TomlFile | None) -> Path:
         if candidate.is_file():
             return candidate
     releases = builtin_releases()
+    advice = f"give a path to a .toml file, or one of: {', '.join(releases)}"
+    if (folder / reference).is_file():
+        advice = "if this file is a bundle, pass it with --bundle; if it is a manifest, start its path with ./"
     raise UsageError(
         "unknown-manifest",
         f'there is no release or manifest file "{reference}"',
         where=extender.where("extends") if extender else None,
-        hint=suggest(reference, releases, f"give a path to a .toml file, or one of: {', '.join(releases)}"),
+        hint=suggest(reference, releases, advice),
     )

@@ -1,6 +1,7 @@
 """Say what the package of each part is called, what it holds, and under which licence."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -59,6 +60,17 @@ def _virtual_name(inputs: PackageInput, part_id: PartId, format_name: str) -> st
         use = None if part_id.component == parts.EVERYTHING.component else suffixes.get(word, word)
         return "-".join(filter(None, [inputs.options.name, use])) + version
     return "-".join(filter(None, [inputs.options.name + version, word, suffixes.get(part_id.kind)]))
+
+
+def prefix_claim(inputs: PackageInput, part: Part) -> str | None:
+    """Return the name by which a part claims a prefix that other versions would use too, or None if it claims none.
+
+    The part provides that name in its own version, and conflicts with it in every other. Otherwise two versions would
+    own the same files, and an upgrade would fail halfway.
+    """
+    if not part.files or inputs.version in inputs.prefix:
+        return None
+    return "-".join([inputs.options.name, "in", *re.findall(r"[a-z0-9]+", inputs.prefix.lower())])
 
 
 def dependency_names(part: Part, names: dict[PartId, Name]) -> list[str]:

@@ -55,14 +55,20 @@ def versions(tmp_path_factory, namespaces):
     stack.add_gpu("kernels")
     stack.build("--targets", "gfx942")
     folder = stack.root / "packages"
-    for version in (NIGHTLY, RELEASE):
-        stack.run("package", "--format", "deb", "--format", "rpm", "--package-version", version, "-o", folder / version)
+    for name, version, options in (
+        (NIGHTLY, NIGHTLY, ()),
+        (RELEASE, RELEASE, ()),
+        (f"fixed{NIGHTLY}", NIGHTLY, ("--prefix", "/opt/acme")),
+        (f"fixed{RELEASE}", RELEASE, ("--prefix", "/opt/acme")),
+    ):
+        formats = ("--format", "deb", "--format", "rpm")
+        stack.run("package", *formats, "--package-version", version, *options, "-o", folder / name)
         index = [
             f"{output('dpkg-deb', '-f', deb)}Filename: ./{deb.name}\n"
             f"Size: {deb.stat().st_size}\nSHA256: {sha256(deb.read_bytes())}\n"
-            for deb in (folder / version).glob("*.deb")
+            for deb in (folder / name).glob("*.deb")
         ]
-        write(folder / version / "Packages", "\n".join(index))
+        write(folder / name / "Packages", "\n".join(index))
     output("gcc", write(stack.root / "app.c", APP), "-L", stack.dist / "lib", "-lgpu", "-o", folder / "app")
     return folder
 
@@ -115,6 +121,17 @@ def test_apt_installs_upgrades_and_removes(versions, tmp_path):
     root.expect(NIGHTLY)
     root.run(f"apt-get autoremove -y rocm-runtime{NIGHTLY}-gfx942")
     root.expect_nothing()
+
+
+def test_a_version_replaces_another_that_has_the_same_prefix(versions, tmp_path):
+    root = Root(tmp_path, versions)
+    for version, command in ((NIGHTLY, "install -y rocm-gfx942"), (RELEASE, "dist-upgrade -y")):
+        root.run(f"echo 'deb [trusted=yes] file:/packages/fixed{version} ./' > /etc/apt/sources.list; apt-get update")
+        root.run(f"apt-get {command}")
+        assert root.run("dpkg -S /opt/acme/lib/libgpu.so.6").startswith(f"rocm{version}-gpu:")
+        assert root.run("/packages/app") == "7"
+    conflicts = output("rpm", "-qp", "--conflicts", *(versions / f"fixed{RELEASE}").glob("*-gpu-1*.rpm"))
+    assert conflicts.splitlines() == [f"rocm-in-opt-acme < {RELEASE}", f"rocm-in-opt-acme > {RELEASE}"]
 
 
 def test_rpm_installs_upgrades_and_removes(versions, tmp_path):

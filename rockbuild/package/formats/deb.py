@@ -62,23 +62,17 @@ def write(run: Run, inputs: PackageInput, output: Path) -> list[Path]:
 def _control(run: Run, inputs: PackageInput, part: Part, names: dict[PartId, Name]) -> str:
     """Return the text of a part's control file."""
     version = inputs.full_version
-    name, virtual_name = names[part.id]
     depends = [f"{other} (= {version})" for other in labels.dependency_names(part, names)]
     depends += sorted(set(_host_dependencies(run, part)))
     kibibytes = 1 + sum(max(1, math.ceil(entry.size / 1024)) for entry in part.files.values())
     fields = {
-        "Package": name,
+        "Package": names[part.id].real,
         "Version": version,
         "Architecture": "amd64",
         "Maintainer": inputs.options.vendor,
         "Installed-Size": str(kibibytes),
         "Depends": ", ".join(depends),
-    }
-    if name != virtual_name:
-        fields["Provides"] = f"{virtual_name} (= {version})"
-        if part.id.kind != "latest":  # Another vendor's package may have that name, and must stay.
-            fields |= {"Conflicts": virtual_name, "Replaces": virtual_name}
-    fields |= {
+        **_relations(inputs, part, names[part.id]),
         # In the section "metapackages", apt would never remove the dependencies of an old version.
         "Section": _SECTIONS.get(part.id.kind, "libs"),
         "Priority": "optional",
@@ -86,6 +80,21 @@ def _control(run: Run, inputs: PackageInput, part: Part, names: dict[PartId, Nam
         "Description": f"{labels.summary_of(inputs, part)}\n Part of {inputs.title}, in {inputs.prefix}.",
     }
     return "".join(f"{field}: {value}\n" for field, value in fields.items() if value)
+
+
+def _relations(inputs: PackageInput, part: Part, name: Name) -> dict[str, str]:
+    """Return the fields that say which packages a part stands in for, and which cannot be installed beside it."""
+    provides = []
+    conflicts = []
+    if name.real != name.virtual:
+        provides.append(f"{name.virtual} (= {inputs.full_version})")
+        if part.id.kind != "latest":  # Another vendor's package may have that name, and must stay.
+            conflicts.append(name.virtual)
+    if claim := labels.prefix_claim(inputs, part):
+        version = native_version(inputs.version)
+        provides.append(f"{claim} (= {version})")
+        conflicts += [f"{claim} (<< {version})", f"{claim} (>> {version})"]
+    return {"Provides": ", ".join(provides), "Conflicts": ", ".join(conflicts), "Replaces": ", ".join(conflicts)}
 
 
 def _changelog(inputs: PackageInput, name: str) -> bytes:

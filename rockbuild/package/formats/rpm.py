@@ -141,6 +141,10 @@ def _tags(inputs: PackageInput, part: Part, names: dict[PartId, Name]) -> list[t
         tags.append(("Provides", f"{virtual_name} = {inputs.full_version}"))
         if part.id.kind != "latest":  # Another vendor's package may have that name, and must stay.
             tags.append(("Conflicts", virtual_name))
+    if claim := labels.prefix_claim(inputs, part):
+        version = native_version(inputs.version)
+        tags.append(("Provides", f"{claim} = {version}"))
+        tags.append(("Conflicts", f"{claim} < {version}, {claim} > {version}"))
     if part.id == BASE and inputs.link:
         tags.append(("Requires(post,postun)", "/usr/sbin/update-alternatives"))
     return tags
