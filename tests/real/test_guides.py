@@ -61,7 +61,10 @@ GUIDES = [
         },
     ),
     # hwloc and ROCm SMI take minutes to compile.
-    Page("adding-a-component.md", replaced={"build hwloc": "plan hwloc"}),
+    Page(
+        "adding-a-component.md",
+        replaced={"build hwloc": "plan hwloc", './use && echo "the kernel ran"': f"{ON_GPU} ./use"},
+    ),
 ]
 
 
