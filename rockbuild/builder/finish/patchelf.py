@@ -1,5 +1,6 @@
 """Change how one ELF file is linked: with patchelf where a table must grow, and otherwise in place."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +33,11 @@ class Edit:
         (file.parent / "names").write_bytes(as_one_string(self.symbols))
         calls = self._calls(elf)
         for arguments in calls:
-            patchelf([*arguments, file.name])
+            # ext4 writes a file to the disk at once if it is truncated or replaced, so each call makes a new one.
+            earlier = file.rename(file.with_name("earlier"))
+            patchelf([*arguments, "--output", file.name, earlier.name])
+            shutil.copymode(earlier, file)
+            earlier.unlink()
         if self.symbols:
             rename(file, self.symbols)
         if calls:
