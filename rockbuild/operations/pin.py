@@ -121,13 +121,15 @@ def _write_origin(pin: Any, component: Component, origin: dict[str, str], *, kee
         sources = _sources_as_written(component) or [{}]
         pin["source"] = sources if len(sources) > 1 else sources[0]
     source = pin["source"][0] if isinstance(pin["source"], list) else pin["source"]
+    earlier_keys = set(source)
     outdated_keys = _ORIGIN_KEYS if "git" in origin else (*_ORIGIN_KEYS, "branch")
     for key in outdated_keys:
         if key in source and key not in origin:
             del source[key]
     # An address that stays keeps its spelling, which may be a relative path.
     source.update({key: value for key, value in origin.items() if not (keep_address and key == "git")})
-    if isinstance(pin["source"], tomlkit.items.InlineTable):  # The edits leave its spacing ragged.
+    # Adding or removing a key leaves the spacing of an inline table ragged.
+    if isinstance(pin["source"], tomlkit.items.InlineTable) and set(source) != earlier_keys:
         tidy = tomlkit.inline_table()
         tidy.update(source.unwrap())
         pin["source"] = tidy

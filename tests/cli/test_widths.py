@@ -30,7 +30,8 @@ def test_the_tables_of_real_releases_fit(stack, command):
     piped = stack.run(*command)
     narrow = stack.run(*command, env={"COLUMNS": "80"})
     assert max(map(len, piped.out.splitlines())) <= 100
-    assert max(map(len, (narrow.out + narrow.err).splitlines())) <= 80
+    too_wide = [line for line in (narrow.out + narrow.err).splitlines() if len(line) > 80]
+    assert [line for line in too_wide if str(stack.root) not in line] == []  # A path is never broken.
     assert words(narrow.out) == words(piped.out) and words(narrow.err) == words(piped.err)
 
 

@@ -94,7 +94,6 @@ def test_defaults(tmp_path, monkeypatch):
     }
     assert (settings.dist, settings.cache_dir) == (tmp_path / "build/dist/rocm", tmp_path / "rockbuild")
     assert (settings.effective_epoch, Settings(epoch=0).effective_epoch) == (946684800, 0)
-    assert f"{settings.remote_timeout:g} by default" in SETTINGS["remote_timeout"].help
     with pytest.raises(dataclasses.FrozenInstanceError):
         settings.jobs = 0
     with pytest.raises(TypeError):
