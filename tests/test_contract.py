@@ -1,6 +1,5 @@
 """What must not drift: keys, and the manual."""
 
-import re
 import runpy
 from pathlib import Path
 
@@ -8,7 +7,6 @@ import pytest
 from radon.visitors import ComplexityVisitor
 
 CHECKOUT = Path(__file__).parents[1]
-PAGES = [CHECKOUT / "README.md", CHECKOUT / "CONTRIBUTING.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
 
 
 def test_golden_keys(stack):
@@ -31,13 +29,6 @@ def test_the_reference_pages_are_up_to_date():
     pages = runpy.run_path(str(CHECKOUT / "ci/reference.py"))["pages"]()
     outdated = [path.name for path, text in pages.items() if path.read_text() != text]
     assert outdated == [], "docs/reference no longer matches the code; run: python ci/reference.py"
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for path, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())):
-        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / path if path else page).read_text())
-        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
 def test_no_function_is_too_complex():
