@@ -36,6 +36,8 @@ class Edit:
             # ext4 writes a file to the disk at once if it is truncated or replaced, so each call makes a new one.
             earlier = file.rename(file.with_name("earlier"))
             patchelf([*arguments, "--output", file.name, earlier.name])
+            if not file.exists():  # It did nothing, which `took` will find.
+                shutil.copyfile(earlier, file)
             shutil.copymode(earlier, file)
             earlier.unlink()
         if self.symbols:
