@@ -11,6 +11,9 @@ from support.server import Server
 from support.stack import Stack
 from support.storing import open_store
 
+# readline exports this to the workers of pytest, and rockbuild would then wrap the messages that tests search.
+os.environ.pop("COLUMNS", None)
+
 
 @pytest.fixture(autouse=True)
 def _record_lines(request):
