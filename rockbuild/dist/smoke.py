@@ -135,9 +135,7 @@ class Smoke:
                 return Exit(0, f"{script} did not run, since it has passed with the same inputs\n", 0.0, 0), record
             install_library(builder.run, exec_env, builder.isolation, ())
             recording = recording_variables(exec_env, environment.get("LD_PRELOAD", ""))
-            # The variables are set inside the sandbox, since bubblewrap would obey them too.
-            prefix = ["/usr/bin/env", *(f"{variable}={value}" for variable, value in recording.items())]
-            result = self._execute(name, [*prefix, *_SHELL, f'. "$SMOKE/{script}"'], exec_env, environment)
+            result = self._execute(name, [*_SHELL, f'. "$SMOKE/{script}"'], exec_env, environment | recording)
             if result.code:
                 return result, None
             return result, passed.add(key, reads, None if script == _SCRIPTS[-1] else work)
