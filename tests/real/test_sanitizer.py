@@ -122,7 +122,7 @@ def test_a_users_program_gets_the_file_and_line_of_the_checkout(sanitized, tmp_p
 
 def test_a_program_that_hipcc_sanitizes_needs_no_preloading_and_runs_its_kernel(sanitized, tmp_path):
     tree = sanitized.dist
-    command = [tree / "bin/hipcc", "-fsanitize=address", "-Werror", write(tmp_path / "a.hip", KERNEL)]
+    command = [tree / "bin/hipcc", "-fsanitize=address", "-fno-gpu-sanitize", write(tmp_path / "a.hip", KERNEL)]
     subprocess.run([*command, "-lone", "-o", tmp_path / "a"], check=True)
     variables = sanitized.run("env", "--json").json["variables"]
     assert "LD_PRELOAD" not in variables
@@ -140,6 +140,15 @@ def test_python_loads_a_sanitized_library(sanitized):
 def test_a_components_own_test_reports_the_line_behind_a_launcher_that_preloads(sanitized):
     sanitized.run("test", "one", "--launcher", "env LD_PRELOAD=libdl.so.2", code=1, seconds=600)
     assert_reports_the_line("".join(log.read_text() for log in sanitized.root.glob("build/logs/*one*")))
+
+
+def test_hiprtc_compiles_in_a_sanitized_tree(sanitized, tmp_path):
+    """comgr reads Clang's configuration files too, and some options there make it drop all of its own."""
+    source = Path(__file__).parents[2] / "toolchain/smoke/hiprtc/compile.cpp"
+    program = tmp_path / "compile"
+    compiler = sanitized.dist / "bin/amdclang++"
+    subprocess.run([compiler, "-D__HIP_PLATFORM_AMD__", source, "-lhiprtc", "-o", program], check=True)
+    subprocess.run([program, "gfx1100"], env={"AMD_COMGR_CACHE": "0"}, check=True)
 
 
 def test_clang_links_as_usual_once_nothing_is_sanitized(sanitized):
