@@ -11,6 +11,7 @@ from rockbuild.builder.isolation import Isolation
 from rockbuild.builder.isolation.exec_env import ExecEnv
 from rockbuild.builder.reads import LOOKS_LIST
 from rockbuild.model.data import TOOLCHAIN
+from rockbuild.model.sanitizer import ANY_LINK_ORDER, NO_LEAK_CHECK
 from rockbuild.planner.keys import data_digest
 from rockbuild.store.run import Run
 from rockbuild.store.tree import Entry
@@ -66,9 +67,9 @@ def recording(exec_env: ExecEnv, prefix: str, *, developed: bool) -> Iterator[di
         library = exec_env.preload_path(stream, "reads.so")
         yield {
             "LD_PRELOAD": f"{library} {exec_env.environment.get('LD_PRELOAD', '')}".strip(),
-            "ASAN_OPTIONS": f"verify_asan_link_order=0:{exec_env.environment.get('ASAN_OPTIONS', '')}",
+            "ASAN_OPTIONS": f"{ANY_LINK_ORDER}:{exec_env.environment.get('ASAN_OPTIONS', '')}",
             # A sanitized generator would fail at its exit for a leak, or because the check cannot use ptrace.
-            "LSAN_OPTIONS": f"detect_leaks=0:{exec_env.environment.get('LSAN_OPTIONS', '')}",
+            "LSAN_OPTIONS": f"{NO_LEAK_CHECK}:{exec_env.environment.get('LSAN_OPTIONS', '')}",
             "ROCKBUILD_READS": f"{exec_env.path('reads')}/list",
             "ROCKBUILD_READS_SKIP": ":".join(dict.fromkeys([*unrecorded, "/proc", "/sys"])),
             "ROCKBUILD_READS_SKIP_LOOKS": ":".join(dict.fromkeys(exec_env.unrecorded_lookups())),

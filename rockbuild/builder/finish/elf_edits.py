@@ -9,9 +9,8 @@ from typing import IO, Any
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.enums import ENUM_D_TAG_COMMON, ENUM_SH_TYPE_BASE
 
-from rockbuild.builder.finish.elf_file import SH_TYPE, ElfFile
+from rockbuild.builder.finish.elf_file import DYNAMIC_ENTRY, SH_TYPE, ElfFile
 
-_DYNAMIC = struct.Struct("<qQ")  # It is an Elf64_Dyn: a tag and a value.
 _VERNEED = struct.Struct("<HHIII")  # It is an Elf64_Verneed: a library of which versions are needed.
 _VERNAUX = struct.Struct("<IHHII")  # It is an Elf64_Vernaux: one of those versions.
 _SH_INFO = 44  # This is an offset in an Elf64_Shdr.
@@ -51,7 +50,7 @@ def _drop_needed_versions(stream: IO[bytes], file: ElfFile, unwanted: set[int]) 
     os.pwrite(stream.fileno(), data.ljust(table["sh_size"], b"\0"), table["sh_offset"])
     _set_section_field(stream, file, index, _SH_INFO, len(libraries))
     for offset, _ in _dynamic_entries(file, "DT_VERNEEDNUM"):
-        os.pwrite(stream.fileno(), _DYNAMIC.pack(ENUM_D_TAG_COMMON["DT_VERNEEDNUM"], len(libraries)), offset)
+        os.pwrite(stream.fileno(), DYNAMIC_ENTRY.pack(ENUM_D_TAG_COMMON["DT_VERNEEDNUM"], len(libraries)), offset)
 
 
 def _drop_version_tables(stream: IO[bytes], file: ElfFile) -> None:
@@ -63,7 +62,9 @@ def _drop_version_tables(stream: IO[bytes], file: ElfFile) -> None:
         kinds.append("SHT_GNU_versym")
     unwanted = {ENUM_D_TAG_COMMON[tag] for tag in tags}
     _, dynamic = _numbered_section(file, "SHT_DYNAMIC")
-    kept = b"".join(_DYNAMIC.pack(*entry) for entry in _DYNAMIC.iter_unpack(dynamic.data()) if entry[0] not in unwanted)
+    kept = b"".join(
+        DYNAMIC_ENTRY.pack(*entry) for entry in DYNAMIC_ENTRY.iter_unpack(dynamic.data()) if entry[0] not in unwanted
+    )
     os.pwrite(stream.fileno(), kept.ljust(dynamic["sh_size"], b"\0"), dynamic["sh_offset"])
     for index, _ in [_numbered_section(file, kind) for kind in kinds]:
         _set_section_field(stream, file, index, SH_TYPE, ENUM_SH_TYPE_BASE["SHT_PROGBITS"])
@@ -76,7 +77,7 @@ def put_run_path_first(path: Path) -> None:
         for _, value in _dynamic_entries(file, "DT_RUNPATH"):
             # A DT_RPATH that stood beside it had no effect, and must not get one now.
             for offset, _ in _dynamic_entries(file, "DT_RUNPATH", "DT_RPATH"):
-                os.pwrite(stream.fileno(), _DYNAMIC.pack(ENUM_D_TAG_COMMON["DT_RPATH"], value), offset)
+                os.pwrite(stream.fileno(), DYNAMIC_ENTRY.pack(ENUM_D_TAG_COMMON["DT_RPATH"], value), offset)
 
 
 def drop_abandoned_segments(path: Path) -> None:
@@ -110,9 +111,9 @@ def _dynamic_entries(file: ElfFile, *tags: str) -> list[tuple[int, int]]:
     wanted = {ENUM_D_TAG_COMMON[tag] for tag in tags}
     entries = []
     for section in file.sections("SHT_DYNAMIC"):
-        for index, (tag, value) in enumerate(_DYNAMIC.iter_unpack(section.data())):
+        for index, (tag, value) in enumerate(DYNAMIC_ENTRY.iter_unpack(section.data())):
             if not tag:  # What follows the end of the table is padding.
                 break
             if tag in wanted:
-                entries.append((section["sh_offset"] + index * _DYNAMIC.size, value))
+                entries.append((section["sh_offset"] + index * DYNAMIC_ENTRY.size, value))
     return entries

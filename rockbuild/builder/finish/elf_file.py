@@ -7,6 +7,7 @@ from typing import Any
 from elftools.elf.elffile import ELFFile
 from elftools.elf.enums import ENUM_SH_TYPE_BASE
 
+DYNAMIC_ENTRY = struct.Struct("<qQ")  # It is an Elf64_Dyn: a tag and a value.
 SH_TYPE = 4  # This is the offset of the type in a section's header.
 
 

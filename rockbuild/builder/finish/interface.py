@@ -9,9 +9,9 @@ from elftools.elf.enums import ENUM_D_TAG_COMMON
 
 from rockbuild.basics.digests import digest_bytes, digest_json
 from rockbuild.builder.finish.elf import is_host_elf
+from rockbuild.builder.finish.elf_file import DYNAMIC_ENTRY
 
 _SYMBOL = struct.Struct("<IBBHQQ")  # It is an Elf64_Sym: name, type, visibility, section, address and size.
-_DYNAMIC = struct.Struct("<qQ")  # It is an Elf64_Dyn: a tag and a value.
 _TYPE_MASK = 0xF
 _STT_FUNC = 2
 _WHOLE_SECTIONS = (".dynstr", ".gnu.version", ".gnu.version_d", ".gnu.version_r")
@@ -38,7 +38,7 @@ def _digest(file: ELFFile) -> str | None:
         return None
     sections = {section.name: section for section in file.iter_sections()}
     tables = {name: digest_bytes(sections[name].data()) for name in _WHOLE_SECTIONS if name in sections}
-    tags = [entry for entry in _DYNAMIC.iter_unpack(sections[".dynamic"].data()) if entry[0] in _TAGS]
+    tags = [entry for entry in DYNAMIC_ENTRY.iter_unpack(sections[".dynamic"].data()) if entry[0] in _TAGS]
     symbols = []
     for name, kind, visibility, section, address, size in _SYMBOL.iter_unpack(sections[".dynsym"].data()):
         # A linker may copy a variable into the program, and then goes by its address and size.
